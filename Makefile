@@ -1,0 +1,61 @@
+# Everything is built into $(BUILD). CONTRIBUTING.md lists the targets; each part of the product
+# has its rules in mk/.
+
+BUILD ?= build
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes \
+    -Wmissing-prototypes $(if $(CI),-Werror)
+INCLUDES := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/gen
+COMPILE = $(CC) $(INCLUDES) $(WARNINGS) -fPIC -fvisibility=hidden -fstack-protector-strong \
+    -ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. $(SANITIZE) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(SANITIZE) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now
+
+# A shared object exports what its .map lists. It is never unloaded, because OpenSSL and
+# pthread_atfork keep pointers into it.
+LINK_SHARED = $(LINK) -shared -Wl,-z,nodelete,--version-script=$(filter %.map,$^)
+INPUTS = $(filter %.o %.a,$^) $(LIBS)
+LIBS := -lprotobuf-nanopb -lsecp256k1 -lssl -lcrypto -linih -luv -lsqlite3 -ljansson -lhttp_parser
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
+
+PROTOS := $(wildcard protocol/*.proto)
+GENERATED := $(PROTOS:%.proto=$(BUILD)/gen/%.pb.c)
+
+# One archive of every layer: the linker takes from it what each program uses.
+LAYERS := base threshold protocol resharing node/core config service node combiner client
+ARCHIVE := $(BUILD)/obj/layers.a
+
+.PHONY: all clean deps check-packages
+.DELETE_ON_ERROR:
+.SECONDARY:
+all:
+
+deps:
+	@scripts/deps install
+
+check-packages:
+	@scripts/deps check
+
+clean:
+	rm -rf $(BUILD)
+
+$(BUILD)/gen/%.pb.c: %.proto $(PROTOS) | check-packages
+	@mkdir -p $(@D)
+	nanopb_generator.py --quiet --c-style -s long_names:false -I . -D $(BUILD)/gen $<
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED) check-packages
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(COMPILE) -MMD -MP -c $< -o $@
+
+$(ARCHIVE): $(call objects,$(call sources,$(LAYERS)) $(GENERATED))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+all: $(ARCHIVE)
+
+include $(sort $(wildcard mk/*.mk))
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

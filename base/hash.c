@@ -1,0 +1,94 @@
+#include "base/hash.h"
+
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "base/openssl.h"
+
+static void abandon(neph_hash *hash)
+{
+    EVP_MD_CTX_free(hash->state);
+    hash->state = NULL;
+}
+
+static void absorb(neph_hash *hash, neph_span bytes)
+{
+    if (hash->state && !EVP_DigestUpdate(hash->state, bytes.data, bytes.size))
+        abandon(hash);
+}
+
+static neph_hash begin(bool wide, const char *domain, const uint8_t *cluster)
+{
+    const neph_openssl *openssl = neph_openssl_get();
+    neph_hash hash = {openssl ? EVP_MD_CTX_new() : NULL};
+    if (hash.state &&
+        !EVP_DigestInit_ex(hash.state, wide ? openssl->sha512 : openssl->sha256, NULL))
+        abandon(&hash);
+    absorb(&hash, neph_span_of_text("nephele/"));
+    neph_hash_bytes(&hash, neph_span_of_text(domain));
+    neph_hash_bytes(&hash, NEPH_SPAN(cluster, cluster ? NEPH_HASH_SIZE : 0));
+    return hash;
+}
+
+neph_hash neph_hash_begin(const char *domain, const uint8_t *cluster)
+{
+    return begin(false, domain, cluster);
+}
+
+neph_hash neph_hash_begin_wide(const char *domain, const uint8_t *cluster)
+{
+    return begin(true, domain, cluster);
+}
+
+void neph_hash_bytes(neph_hash *hash, neph_span bytes)
+{
+    uint8_t length[4];
+    if (bytes.size > UINT32_MAX)
+        abandon(hash);
+    neph_integer_write(length, sizeof length, bytes.size);
+    absorb(hash, NEPH_SPAN_OF(length));
+    absorb(hash, bytes);
+}
+
+void neph_hash_id(neph_hash *hash, const uint8_t id[NEPH_HASH_SIZE])
+{
+    neph_hash_bytes(hash, NEPH_SPAN(id, NEPH_HASH_SIZE));
+}
+
+void neph_hash_number(neph_hash *hash, uint64_t number)
+{
+    uint8_t bytes[8];
+    neph_integer_write(bytes, sizeof bytes, number);
+    neph_hash_bytes(hash, NEPH_SPAN_OF(bytes));
+}
+
+neph_result neph_hash_end(neph_hash *hash, uint8_t *out)
+{
+    const bool done = hash->state && EVP_DigestFinal_ex(hash->state, out, NULL);
+    abandon(hash);
+    return done ? NEPH_OK : NEPH_ERR_CRYPTO;
+}
+
+neph_result neph_hash_once(uint8_t out[NEPH_HASH_SIZE], const char *domain, const uint8_t *cluster,
+                           neph_span bytes)
+{
+    neph_hash hash = neph_hash_begin(domain, cluster);
+    neph_hash_bytes(&hash, bytes);
+    return neph_hash_end(&hash, out);
+}
+
+bool neph_id_equal(const uint8_t a[NEPH_HASH_SIZE], const uint8_t b[NEPH_HASH_SIZE])
+{
+    return memcmp(a, b, NEPH_HASH_SIZE) == 0;
+}
+
+bool neph_id_is_zero(const uint8_t id[NEPH_HASH_SIZE])
+{
+    static const uint8_t zero[NEPH_HASH_SIZE];
+    return neph_id_equal(id, zero);
+}
+
+void neph_id_copy(uint8_t to[NEPH_HASH_SIZE], const uint8_t from[NEPH_HASH_SIZE])
+{
+    memcpy(to, from, NEPH_HASH_SIZE);
+}

@@ -1,0 +1,39 @@
+/* Domain-separated hashes of a list of inputs. Each input goes in behind its length, so two
+ * different lists never hash the same bytes.
+ *
+ * Every `begin` needs its `end`, which frees the state and reports any failure on the way. */
+#ifndef NEPH_BASE_HASH_H
+#define NEPH_BASE_HASH_H
+
+#include <openssl/types.h>
+
+#include "base/bytes.h"
+
+#define NEPH_HASH_SIZE 32
+#define NEPH_WIDE_HASH_SIZE 64
+
+typedef struct neph_hash {
+    EVP_MD_CTX *state; /* NULL after a failure */
+} neph_hash;
+
+/* SHA-256 and SHA-512. `cluster` is the cluster id, or NULL for what belongs to no cluster. */
+neph_hash neph_hash_begin(const char *domain, const uint8_t *cluster);
+neph_hash neph_hash_begin_wide(const char *domain, const uint8_t *cluster);
+
+void neph_hash_bytes(neph_hash *hash, neph_span bytes);
+void neph_hash_id(neph_hash *hash, const uint8_t id[NEPH_HASH_SIZE]);
+void neph_hash_number(neph_hash *hash, uint64_t number);
+
+/* Writes NEPH_HASH_SIZE bytes, or NEPH_WIDE_HASH_SIZE for a wide hash. */
+NEPH_CHECK neph_result neph_hash_end(neph_hash *hash, uint8_t *out);
+
+/* The SHA-256 form for a single input. */
+NEPH_CHECK neph_result neph_hash_once(uint8_t out[NEPH_HASH_SIZE], const char *domain,
+                                      const uint8_t *cluster, neph_span bytes);
+
+/* For public hashes and ids. */
+bool neph_id_equal(const uint8_t a[NEPH_HASH_SIZE], const uint8_t b[NEPH_HASH_SIZE]);
+bool neph_id_is_zero(const uint8_t id[NEPH_HASH_SIZE]);
+void neph_id_copy(uint8_t to[NEPH_HASH_SIZE], const uint8_t from[NEPH_HASH_SIZE]);
+
+#endif

@@ -1,0 +1,34 @@
+# `make test` installs what is missing and runs every suite. A suite joins by adding to SUITES.
+
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SUITES += test-unit test-sanitized test-e2e
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+TEST_SUPPORT := $(BUILD)/obj/tests/support.a
+
+SANITIZED = $(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
+    SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+
+.PHONY: test test-unit test-sanitized test-e2e unit-tests
+test: deps
+	@$(MAKE) --no-print-directory $(JOBS) all unit-tests
+	@set -e; for suite in $(SUITES); do $(MAKE) --no-print-directory $$suite; done
+
+unit-tests: $(UNIT_TESTS)
+
+test-unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do echo "== $$test"; $$test; done
+
+test-sanitized:
+	@$(SANITIZED) test-unit
+
+test-e2e: all
+	NEPHELE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_FLAGS)
+
+$(TEST_SUPPORT): $(call objects,$(wildcard tests/support/*.c))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(ARCHIVE)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $(INPUTS) -lcmocka
