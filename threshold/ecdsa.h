@@ -1,0 +1,45 @@
+/* Ordinary ECDSA signatures: their encodings and their verification. Nothing here is secret, and
+ * nothing takes constant time. */
+#ifndef NEPH_THRESHOLD_ECDSA_H
+#define NEPH_THRESHOLD_ECDSA_H
+
+#include "threshold/scalar.h"
+
+#define NEPH_MAX_RAW_SIGNATURE_SIZE (2 * NEPH_MAX_SCALAR_SIZE)
+#define NEPH_MAX_DER_SIGNATURE_SIZE (2 + 2 * (3 + NEPH_MAX_SCALAR_SIZE))
+
+typedef struct neph_signature {
+    neph_scalar r;
+    neph_scalar s;
+    uint8_t recovery; /* bit 0: R.y is odd; bit 1: R.x is q or more */
+} neph_signature;
+
+/* The raw form: r and s at fixed width, 2 * scalar_size bytes. Reading sets `recovery` to 0, and
+ * fails with NEPH_ERR_SIGNATURE. */
+void neph_signature_write(const neph_curve *curve, uint8_t *raw, const neph_signature *signature);
+NEPH_CHECK neph_result neph_signature_read(const neph_curve *curve, neph_signature *signature,
+                                           neph_span raw);
+
+/* Returns the number of bytes written. */
+size_t neph_signature_write_der(const neph_curve *curve, uint8_t der[NEPH_MAX_DER_SIGNATURE_SIZE],
+                                const neph_signature *signature);
+
+/* One public key, ready for use from any number of threads. Cheap to make. */
+typedef struct neph_verifier neph_verifier;
+
+NEPH_CHECK neph_result neph_verifier_new(neph_verifier **verifier, const neph_curve *curve,
+                                         neph_span public_key);
+void neph_verifier_free(neph_verifier *verifier); /* takes NULL */
+
+/* Gives a busy P-256 key a table of 150 kB that makes checks three times as fast, and takes as long
+ * to build as NEPH_VERIFIER_TABLE_COST checks without it. Other threads may go on checking
+ * meanwhile. Does nothing on the other curves, or a second time. */
+#define NEPH_VERIFIER_TABLE_COST 400
+NEPH_CHECK neph_result neph_verifier_precompute(neph_verifier *verifier);
+
+/* NEPH_ERR_SIGNATURE unless the signature is good, with low s where the curve wants it. On success
+ * `recovery` is the true recovery id. What it held is tried first: a right guess saves time. */
+NEPH_CHECK neph_result neph_verifier_check(const neph_verifier *verifier, neph_span digest,
+                                           neph_signature *signature);
+
+#endif
