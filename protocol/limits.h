@@ -1,0 +1,19 @@
+/* What a node allows a combiner, and how large a run may be. */
+#ifndef NEPH_PROTOCOL_LIMITS_H
+#define NEPH_PROTOCOL_LIMITS_H
+
+#define NEPH_MAX_BATCH 256       /* slots in one batch */
+#define NEPH_MAX_LINK_SLOTS 2048 /* in all the batches of one connection */
+#define NEPH_MAX_LINK_BATCHES 64
+
+/* A batch whose masks have not all come by then is dropped. */
+#define NEPH_BATCH_TIMEOUT_MS 3000
+
+/* A run fails when it has waited this long for its next message. */
+#define NEPH_RUN_TIMEOUT_MS 1500
+
+/* Points in the dealings that one participant receives. This keeps every message within its limit,
+ * and the work of one step short. */
+#define NEPH_MAX_RUN_POINTS 4096
+
+#endif
