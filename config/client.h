@@ -1,0 +1,29 @@
+/* client.conf, which clients and administrators share. */
+#ifndef NEPH_CONFIG_CLIENT_H
+#define NEPH_CONFIG_CLIENT_H
+
+#include "config/cluster_file.h"
+#include "config/key_file.h"
+
+typedef struct neph_client_config {
+    neph_path path; /* of client.conf */
+    neph_path identity_file, cluster_file;
+    uint64_t timeout_ms; /* above zero */
+    neph_self *self;
+    neph_chain chain;
+} neph_client_config;
+
+/* Reads the file at `path`; for NULL, the one that NEPHELE_CONFIG names, else
+ * /etc/nephele/client.conf. Then reads the identity and the cluster file that it names. After a
+ * failure there is nothing to free. */
+NEPH_CHECK neph_result neph_client_config_load(neph_client_config *config, const char *path,
+                                               neph_error *error);
+
+/* The same with the chain left empty, for an administrator whose cluster does not exist yet. */
+NEPH_CHECK neph_result neph_client_config_load_identity(neph_client_config *config,
+                                                        const char *path, neph_error *error);
+
+/* Takes all zeros too. */
+void neph_client_config_free(neph_client_config *config);
+
+#endif

@@ -1,0 +1,26 @@
+/* Files that hold a party's own secret. Only their owner may read them, and none is ever replaced.
+ */
+#ifndef NEPH_CONFIG_KEY_FILE_H
+#define NEPH_CONFIG_KEY_FILE_H
+
+#include "config/file.h"
+#include "protocol/identity.h"
+
+/* `kind` is a word for what the file holds, so that one is not taken for another. `comment` is one
+ * line for people. */
+NEPH_CHECK neph_result neph_key_file_create(const char *path, const char *kind, const char *comment,
+                                            neph_span secret, neph_error *error);
+
+/* Appends the secret. Refuses a file that others can read, with the remedy. */
+NEPH_CHECK neph_result neph_key_file_read(neph_buffer *secret, const char *path, const char *kind,
+                                          neph_error *error);
+
+/* The identity of a client, an administrator or a combiner. */
+NEPH_CHECK neph_result neph_identity_file_read(neph_self **self, const char *path,
+                                               neph_error *error);
+
+/* Makes that file unless it is there, and gives its public half. */
+NEPH_CHECK neph_result neph_identity_file_ensure(neph_identity *identity, const char *path,
+                                                 neph_error *error);
+
+#endif
