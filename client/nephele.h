@@ -21,6 +21,7 @@ extern "C" {
 #define NEPH_PUBLIC_KEY_MAX 97
 #define NEPH_SIGNATURE_MAX 104
 #define NEPH_CERTIFICATES_MAX 32768
+#define NEPH_PATH_MAX 32
 
 /* What kind of failure it was. neph_last_error has the cause. */
 typedef enum neph_status {
@@ -112,6 +113,20 @@ NEPH_PUBLIC neph_status neph_key_sign(neph_client *client, const neph_key *key,
                                       const uint8_t *digest, size_t digest_size,
                                       neph_signature_format format, uint8_t *signature,
                                       size_t *size);
+
+/* BIP32 on secp256k1. A path is up to NEPH_PATH_MAX indices below 2^31: a hardened step would need
+ * the private key in one place. An empty path gives the key itself.
+ *
+ * Deriving asks nobody, and `chain_code` may be NULL. */
+NEPH_PUBLIC neph_status neph_key_derive(const neph_key *key, const uint32_t *path, size_t depth,
+                                        uint8_t public_key[65], uint8_t chain_code[32]);
+
+/* As neph_key_sign, with the key at `path` below `key`. */
+NEPH_PUBLIC neph_status neph_key_sign_derived(neph_client *client, const neph_key *key,
+                                              const uint32_t *path, size_t depth,
+                                              const uint8_t *digest, size_t digest_size,
+                                              neph_signature_format format, uint8_t *signature,
+                                              size_t *size);
 
 /* The X.509 certificates stored beside a key, in DER, one after another, the key's own first.
  * `*size` is as for neph_key_sign; NEPH_CERTIFICATES_MAX is always enough. */

@@ -1,0 +1,25 @@
+/* How a command reaches the cluster: as a client, or in an administrator's session. */
+#ifndef NEPH_CLI_ACCESS_H
+#define NEPH_CLI_ACCESS_H
+
+#include "cli/cli.h"
+#include "client/session.h"
+
+/* Turns what a call of libnephele returned into a command's result and error:
+ * `NEPH_TRY(neph_call_library(call, neph_key_find(client, name, &key)));` */
+NEPH_CHECK neph_result neph_call_library(neph_call *call, neph_status status);
+
+void neph_client_release(neph_client **client);
+#define NEPH_SCOPED_CLIENT(name) NEPH_CLEANUP(neph_client_release) neph_client *name = NULL
+
+/* Opens a client on the call's configuration, and finds the key that its first argument names. */
+NEPH_CHECK neph_result neph_call_find_key(neph_call *call, neph_client **client, neph_key *key);
+
+/* Opens a session that shows its progress, connects it, and checks that this identity is an
+ * administrator. */
+NEPH_CHECK neph_result neph_call_session(neph_call *call, neph_session **session);
+
+/* A key as `key show --json` prints it; NULL for want of memory. */
+json_t *neph_key_json(const neph_key *key);
+
+#endif

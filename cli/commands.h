@@ -1,0 +1,10 @@
+/* Every command, in the order of `nephele --help`. NEPH_COMMAND(key_show) stands for
+ * `const neph_command neph_command_key_show`. main.c includes this twice. */
+
+/* Getting started. */
+
+/* Keys and signatures. */
+
+/* Keys in other programs. */
+
+/* Keeping a cluster. */

@@ -1,0 +1,15 @@
+/* From the words of a command line to a call, and the help that describes them. */
+#ifndef NEPH_CLI_PARSE_H
+#define NEPH_CLI_PARSE_H
+
+#include "cli/cli.h"
+
+/* `commands` ends with NULL. Success without a command means that help was asked for, on the
+ * commands that start with the call's arguments. The call borrows from `words`. */
+NEPH_CHECK neph_result neph_call_parse(neph_call *call, const neph_command *const *commands,
+                                       char **words, size_t count);
+void neph_call_free(neph_call *call);
+
+void neph_call_print_help(const neph_call *call, const neph_command *const *commands);
+
+#endif
