@@ -20,6 +20,7 @@ typedef struct neph_link {
     void *channel;
     neph_buffer received, unsent;
     size_t taken;
+    bool ready; /* the peer's READY has come */
 } neph_link;
 
 NEPH_CHECK neph_result neph_link_open(neph_link *link, neph_channels *channels, bool dialled);
@@ -32,13 +33,14 @@ NEPH_CHECK neph_result neph_link_receive(neph_link *link, const neph_chain *chai
                                          neph_error *error);
 
 /* The next whole frame, which lasts until the next call of this or neph_link_receive; its type is
- * NEPH_WIRE_TYPE_NONE when there is none. A frame that is too large is refused on its header. */
+ * NEPH_WIRE_TYPE_NONE when there is none. A frame that is too large is refused on its header; before
+ * the peer's READY, only a document may be large. */
 NEPH_CHECK neph_result neph_link_next(neph_link *link, neph_frame *frame, neph_error *error);
 
 /* Checks the peer's HELLO, and queues READY, after the documents if `share_documents`. The owner
  * then adds each DOCUMENT to its chain until the peer's READY. */
 NEPH_CHECK neph_result neph_link_greet(neph_link *link, const neph_chain *chain,
-                                       const neph_frame *hello, bool share_documents,
+                                       const neph_frame *frame, bool share_documents,
                                        neph_error *error);
 
 /* Frames queue up until neph_link_flush encrypts them together into `out`. */
@@ -47,5 +49,9 @@ NEPH_CHECK neph_result neph_link_send(neph_link *link, neph_wire_type_t type, ui
 NEPH_CHECK neph_result neph_link_send_bytes(neph_link *link, neph_wire_type_t type, uint64_t tag,
                                             neph_span body);
 NEPH_CHECK neph_result neph_link_flush(neph_link *link);
+
+/* Bytes received that are not yet part of a frame taken, and bytes queued in either form. */
+size_t neph_link_unread(const neph_link *link);
+size_t neph_link_unsent(const neph_link *link);
 
 #endif

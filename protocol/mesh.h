@@ -51,7 +51,12 @@ typedef struct neph_mesh_owner {
      * the RECEIPT. */
     neph_result (*published)(void *context, neph_peer *peer, uint64_t tag,
                              const uint8_t hash[NEPH_HASH_SIZE]);
+    /* Nobody dials a combiner, so it dials even before it has seen a document that names it. */
+    bool is_combiner;
 } neph_mesh_owner;
+
+/* Tags from here up are those of the mesh's own questions. */
+#define NEPH_MESH_TAGS 0xffffff0000000000
 
 typedef struct neph_mesh neph_mesh;
 
