@@ -40,6 +40,10 @@ NEPH_CHECK neph_result neph_scalars_random(const neph_curve *curve, neph_scalar 
 void neph_scalar_of_wide(const neph_curve *curve, neph_scalar *out,
                          const uint8_t wide[NEPH_WIDE_HASH_SIZE]);
 
+/* Ends a wide hash, and reduces it so. */
+NEPH_CHECK neph_result neph_scalar_of_hash(const neph_curve *curve, neph_scalar *out,
+                                           neph_hash *hash);
+
 /* ECDSA's e: the digest's first scalar_size bytes, or all of a shorter one, modulo q. */
 void neph_scalar_of_digest(const neph_curve *curve, neph_scalar *out, neph_span digest);
 

@@ -1,0 +1,123 @@
+#include "threshold/group.h"
+
+#include "base/secret.h"
+#include "threshold/order.h"
+
+neph_result neph_workspace_open(neph_workspace *work, const neph_curve *curve)
+{
+    work->curve = curve;
+    return curve->group->open(work);
+}
+
+void neph_workspace_close(neph_workspace *work)
+{
+    if (work->curve)
+        work->curve->group->close(work);
+}
+
+neph_result neph_point_read(neph_workspace *work, neph_point *out, neph_span bytes)
+{
+    /* Both libraries would take the hybrid form too, and a point must have one encoding. */
+    NEPH_REQUIRE(bytes.size == work->curve->point_size &&
+                     bytes.data[0] == POINT_CONVERSION_UNCOMPRESSED,
+                 NEPH_ERR_POINT);
+    return work->curve->group->read(work, out, bytes.data);
+}
+
+neph_result neph_point_read_item(neph_workspace *work, neph_point *out, neph_span points,
+                                 size_t index)
+{
+    return neph_point_read(work, out, neph_span_item(points, index, work->curve->point_size));
+}
+
+neph_result neph_point_queue(neph_workspace *work, uint8_t *bytes, neph_point *point)
+{
+    NEPH_REQUIRE(!neph_point_is_infinity(work, point), NEPH_ERR_POINT);
+    return work->curve->group->queue(work, bytes, point);
+}
+
+neph_result neph_workspace_flush(neph_workspace *work)
+{
+    return work->curve->group->flush(work);
+}
+
+neph_result neph_point_write(neph_workspace *work, uint8_t *bytes, neph_point *point)
+{
+    NEPH_TRY(neph_point_queue(work, bytes, point));
+    return neph_workspace_flush(work);
+}
+
+bool neph_point_is_infinity(const neph_workspace *work, const neph_point *point)
+{
+    bool infinity = work->curve->group->is_infinity(work, point);
+    /* This is a check's verdict, or says that a secret is zero, which no honest one is. */
+    neph_declassify(&infinity, sizeof infinity);
+    return infinity;
+}
+
+neph_result neph_point_multiply_generator(neph_workspace *work, neph_point *out,
+                                          const neph_scalar *k)
+{
+    return work->curve->group->multiply_generator(work, out, k);
+}
+
+neph_result neph_point_multiply(neph_workspace *work, neph_point *point, const neph_scalar *k)
+{
+    if (neph_point_is_infinity(work, point))
+        return NEPH_OK;
+    return work->curve->group->multiply(work, point, k);
+}
+
+neph_result neph_point_queue_of_secret(neph_workspace *work, uint8_t *bytes, const neph_scalar *k)
+{
+    NEPH_TRY(neph_point_multiply_generator(work, &work->result, k));
+    return neph_point_queue(work, bytes, &work->result);
+}
+
+neph_result neph_point_add_generator_var(neph_workspace *work, neph_point *point,
+                                         const neph_scalar *k)
+{
+    if (neph_point_is_infinity(work, point))
+        return neph_point_multiply_generator(work, point, k);
+    return work->curve->group->add_generator_var(work, point, k);
+}
+
+neph_result neph_points_sum_var(neph_workspace *work, neph_point *out, const neph_point *points,
+                                const int64_t *weights, size_t count)
+{
+    return work->curve->group->sum_var(work, out, points, weights, count);
+}
+
+int neph_weights_bits(const int64_t *weights, size_t count)
+{
+    uint64_t all = 0;
+    for (size_t n = 0; n < count; n++)
+        all |= (uint64_t)llabs(weights[n]);
+    return all ? 64 - __builtin_clzll(all) : 0;
+}
+
+neph_result neph_points_combine_var(neph_workspace *work, neph_point *out, neph_point *points,
+                                    const neph_scalar *weights, size_t count)
+{
+    int64_t small[NEPH_MAX_TERMS];
+    for (size_t n = 0; n < count; n++) {
+        if (!neph_scalar_to_small_var(work->curve, &small[n], &weights[n])) {
+            NEPH_TRY(neph_point_multiply(work, &points[n], &weights[n]));
+            small[n] = 1;
+        }
+    }
+    return neph_points_sum_var(work, out, points, small, count);
+}
+
+neph_result neph_points_interpolate_var(neph_workspace *work, const neph_whole_weights *whole)
+{
+    neph_point *result = &work->result;
+    NEPH_TRY(neph_points_combine_var(work, result, work->terms, whole->weights, whole->count));
+
+    int64_t scale;
+    if (neph_scalar_to_small_var(work->curve, &scale, &whole->scale) && scale == 1)
+        return NEPH_OK;
+    neph_scalar inverse;
+    neph_scalar_invert_var(work->curve, &inverse, &whole->scale);
+    return neph_point_multiply(work, result, &inverse);
+}

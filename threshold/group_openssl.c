@@ -1,0 +1,272 @@
+/* P-256 and P-384, by OpenSSL. */
+
+/* OpenSSL 3 deprecates, and offers nothing in place of, making many points affine at once, reading
+ * them without another inversion, and building a table for a point. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
+#include <openssl/err.h>
+#include <stdatomic.h>
+
+#include "base/openssl.h"
+#include "base/secret.h"
+#include "threshold/group.h"
+
+/* Below this many points, the inversion that they would share is dearer than one each. */
+#define LEAST_BATCH 3
+
+#define TRY_OPENSSL(call) NEPH_REQUIRE(call, NEPH_ERR_CRYPTO)
+
+static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
+static EC_GROUP *p256, *p384;
+
+static void make_groups(void)
+{
+    OSSL_LIB_CTX *context = neph_openssl_get()->context;
+    p256 = EC_GROUP_new_by_curve_name_ex(context, NULL, neph_p256.nid);
+    p384 = EC_GROUP_new_by_curve_name_ex(context, NULL, neph_p384.nid);
+}
+
+static neph_result open_workspace(neph_workspace *work)
+{
+    /* The error queue is the host program's: closing takes off it whatever we caused. */
+    ERR_set_mark();
+    const neph_openssl *openssl = neph_openssl_get();
+    TRY_OPENSSL(openssl && CRYPTO_THREAD_run_once(&once, make_groups));
+    work->openssl.group = work->curve == &neph_p256 ? p256 : p384;
+    TRY_OPENSSL(work->openssl.group);
+
+    work->openssl.numbers = BN_CTX_new_ex(openssl->context);
+    NEPH_REQUIRE(work->openssl.numbers, NEPH_ERR_MEMORY);
+    BN_CTX_start(work->openssl.numbers);
+    work->openssl.x = BN_CTX_get(work->openssl.numbers);
+    work->openssl.y = BN_CTX_get(work->openssl.numbers);
+    return work->openssl.y ? NEPH_OK : NEPH_ERR_MEMORY;
+}
+
+static void close_workspace(neph_workspace *work)
+{
+    for (size_t n = 0; n < NEPH_MAX_TERMS; n++)
+        EC_POINT_clear_free(work->terms[n].openssl);
+    for (size_t n = 0; n < NEPH_WRITE_BATCH; n++)
+        EC_POINT_clear_free(work->openssl.queue[n]);
+    EC_POINT_clear_free(work->result.openssl);
+    EC_POINT_clear_free(work->openssl.spare.openssl);
+    BN_CTX_end(work->openssl.numbers);
+    BN_CTX_free(work->openssl.numbers); /* which wipes them */
+    ERR_pop_to_mark();
+}
+
+static neph_result allocate(neph_workspace *work, neph_point *point)
+{
+    if (!point->openssl)
+        point->openssl = EC_POINT_new(work->openssl.group);
+    return point->openssl ? NEPH_OK : NEPH_ERR_MEMORY;
+}
+
+static void swap(EC_POINT **a, EC_POINT **b)
+{
+    EC_POINT *was_a = *a;
+    *a = *b;
+    *b = was_a;
+}
+
+static neph_result to_number(const neph_workspace *work, BIGNUM *number, const neph_scalar *k)
+{
+    uint8_t bytes[NEPH_MAX_SCALAR_SIZE];
+    neph_scalar_write(work->curve, bytes, k);
+    BN_set_flags(number, BN_FLG_CONSTTIME);
+    const bool done = BN_bin2bn(bytes, (int)work->curve->scalar_size, number);
+    neph_wipe(bytes, sizeof bytes);
+    return done ? NEPH_OK : NEPH_ERR_MEMORY;
+}
+
+static neph_result read_point(neph_workspace *work, neph_point *out, const uint8_t *bytes)
+{
+    NEPH_TRY(allocate(work, out));
+    if (EC_POINT_oct2point(work->openssl.group, out->openssl, bytes, work->curve->point_size,
+                           work->openssl.numbers))
+        return NEPH_OK;
+
+    /* A bad point counts against its sender, which want of memory here must not. */
+    const int reason = ERR_GET_REASON(ERR_peek_last_error());
+    if (reason == EC_R_POINT_IS_NOT_ON_CURVE || reason == EC_R_INVALID_ENCODING)
+        return NEPH_ERR_POINT;
+    return NEPH_ERR_CRYPTO;
+}
+
+static neph_result encode(neph_workspace *work, uint8_t *bytes, const EC_POINT *point, bool affine)
+{
+    const EC_GROUP *group = work->openssl.group;
+    BN_CTX *numbers = work->openssl.numbers;
+    BIGNUM *x = work->openssl.x;
+    BIGNUM *y = work->openssl.y;
+    const int size = (int)work->curve->scalar_size;
+
+    /* On P-256 the ordinary call inverts Z even when it is 1. */
+    TRY_OPENSSL(affine ? EC_POINT_get_Jprojective_coordinates_GFp(group, point, x, y, NULL, numbers)
+                       : EC_POINT_get_affine_coordinates(group, point, x, y, numbers));
+    bytes[0] = POINT_CONVERSION_UNCOMPRESSED;
+    TRY_OPENSSL(BN_bn2binpad(x, bytes + 1, size) == size);
+    TRY_OPENSSL(BN_bn2binpad(y, bytes + 1 + size, size) == size);
+    /* A point is encoded to be sent, and hides its discrete logarithm. */
+    neph_declassify(bytes, work->curve->point_size);
+    return NEPH_OK;
+}
+
+static neph_result flush(neph_workspace *work)
+{
+    const size_t count = work->openssl.queued;
+    const bool together = count >= LEAST_BATCH;
+    work->openssl.queued = 0;
+    if (together)
+        TRY_OPENSSL(EC_POINTs_make_affine(work->openssl.group, count, work->openssl.queue,
+                                          work->openssl.numbers));
+    for (size_t n = 0; n < count; n++)
+        NEPH_TRY(encode(work, work->openssl.destinations[n], work->openssl.queue[n], together));
+    return NEPH_OK;
+}
+
+static neph_result queue(neph_workspace *work, uint8_t *bytes, neph_point *point)
+{
+    const size_t place = work->openssl.queued++;
+    swap(&work->openssl.queue[place], &point->openssl);
+    work->openssl.destinations[place] = bytes;
+    return work->openssl.queued == NEPH_WRITE_BATCH ? flush(work) : NEPH_OK;
+}
+
+static bool is_infinity(const neph_workspace *work, const neph_point *point)
+{
+    return EC_POINT_is_at_infinity(work->openssl.group, point->openssl);
+}
+
+/* out = g*G + k*point, either of which may be left out. With just one, OpenSSL takes it for a
+ * secret and uses constant time. */
+static neph_result library_multiply(neph_workspace *work, const EC_GROUP *group, neph_point *out,
+                                    const neph_scalar *g, const neph_point *point,
+                                    const neph_scalar *k)
+{
+    neph_point *spare = &work->openssl.spare;
+    NEPH_TRY(allocate(work, spare));
+    if (g)
+        NEPH_TRY(to_number(work, work->openssl.x, g));
+    if (k)
+        NEPH_TRY(to_number(work, work->openssl.y, k));
+    TRY_OPENSSL(EC_POINT_mul(group, spare->openssl, g ? work->openssl.x : NULL,
+                             k ? point->openssl : NULL, k ? work->openssl.y : NULL,
+                             work->openssl.numbers));
+    swap(&out->openssl, &spare->openssl);
+    return NEPH_OK;
+}
+
+static neph_result multiply_generator(neph_workspace *work, neph_point *out, const neph_scalar *k)
+{
+    return library_multiply(work, work->openssl.group, out, k, NULL, NULL);
+}
+
+static neph_result multiply(neph_workspace *work, neph_point *point, const neph_scalar *k)
+{
+    return library_multiply(work, work->openssl.group, point, NULL, point, k);
+}
+
+static neph_result add(neph_workspace *work, EC_POINT *sum, const EC_POINT *term, bool negative)
+{
+    const EC_GROUP *group = work->openssl.group;
+    BN_CTX *numbers = work->openssl.numbers;
+    TRY_OPENSSL(!negative || EC_POINT_invert(group, sum, numbers));
+    TRY_OPENSSL(EC_POINT_add(group, sum, sum, term, numbers));
+    TRY_OPENSSL(!negative || EC_POINT_invert(group, sum, numbers));
+    return NEPH_OK;
+}
+
+static neph_result add_generator_var(neph_workspace *work, neph_point *point, const neph_scalar *k)
+{
+    /* P-384 has no table for G, and its variable-time routine, for two terms, is the faster. */
+    if (work->curve == &neph_p384) {
+        neph_scalar one;
+        neph_scalar_of_integer(work->curve, &one, 1);
+        return library_multiply(work, work->openssl.group, point, k, point, &one);
+    }
+    NEPH_TRY(multiply_generator(work, &work->openssl.spare, k));
+    return add(work, point->openssl, work->openssl.spare.openssl, false);
+}
+
+/* Doubles and adds, with the doublings shared by all terms. */
+static neph_result sum_var(neph_workspace *work, neph_point *out, const neph_point *points,
+                           const int64_t *weights, size_t count)
+{
+    NEPH_TRY(allocate(work, &work->openssl.spare));
+    EC_POINT *sum = work->openssl.spare.openssl;
+    TRY_OPENSSL(EC_POINT_set_to_infinity(work->openssl.group, sum));
+    for (int bit = neph_weights_bits(weights, count); bit-- > 0;) {
+        TRY_OPENSSL(EC_POINT_dbl(work->openssl.group, sum, sum, work->openssl.numbers));
+        for (size_t n = 0; n < count; n++) {
+            if (llabs(weights[n]) >> bit & 1)
+                NEPH_TRY(add(work, sum, points[n].openssl, weights[n] < 0));
+        }
+    }
+    swap(&out->openssl, &work->openssl.spare.openssl);
+    return NEPH_OK;
+}
+
+neph_result neph_openssl_precompute(neph_workspace *work, neph_verifier *verifier)
+{
+    const EC_GROUP *group = work->openssl.group;
+    NEPH_TRY(read_point(work, &work->result, verifier->public_key));
+    EC_GROUP *table = EC_GROUP_dup(group);
+    const bool built = table &&
+                       EC_GROUP_set_generator(table, work->result.openssl,
+                                              EC_GROUP_get0_order(group), BN_value_one()) &&
+                       EC_GROUP_precompute_mult(table, work->openssl.numbers);
+    EC_GROUP *none = NULL;
+    if (!built || !atomic_compare_exchange_strong(&verifier->table, &none, table))
+        EC_GROUP_free(table);
+    return built ? NEPH_OK : NEPH_ERR_CRYPTO;
+}
+
+/* R = u1*G + u2*Q, into the workspace's result. */
+static neph_result find_nonce_point(neph_workspace *work, const neph_verifier *verifier,
+                                    const neph_scalar *u1, const neph_scalar *u2)
+{
+    neph_point *point = &work->result;
+    const EC_GROUP *table = atomic_load(&verifier->table);
+    if (table) {
+        NEPH_TRY(library_multiply(work, table, point, u2, NULL, NULL));
+        return add_generator_var(work, point, u1);
+    }
+    NEPH_TRY(read_point(work, point, verifier->public_key));
+    return library_multiply(work, work->openssl.group, point, u1, point, u2);
+}
+
+static neph_result verify(neph_workspace *work, const neph_verifier *verifier, const neph_scalar *e,
+                          neph_signature *signature)
+{
+    const neph_curve *curve = work->curve;
+    neph_scalar inverse, u1, u2;
+    neph_scalar_invert_var(curve, &inverse, &signature->s);
+    neph_scalar_multiply(curve, &u1, e, &inverse);
+    neph_scalar_multiply(curve, &u2, &signature->r, &inverse);
+    NEPH_TRY(find_nonce_point(work, verifier, &u1, &u2));
+    NEPH_REQUIRE(!is_infinity(work, &work->result), NEPH_ERR_SIGNATURE);
+
+    uint8_t point[NEPH_MAX_POINT_SIZE];
+    neph_signature found;
+    NEPH_TRY(encode(work, point, work->result.openssl, false));
+    neph_signature_set_nonce_point(curve, &found, point);
+    NEPH_REQUIRE(neph_scalar_equal(&found.r, &signature->r), NEPH_ERR_SIGNATURE);
+    signature->recovery = found.recovery;
+    return NEPH_OK;
+}
+
+const struct neph_group neph_openssl_group = {
+    .open = open_workspace,
+    .close = close_workspace,
+    .read = read_point,
+    .queue = queue,
+    .flush = flush,
+    .is_infinity = is_infinity,
+    .multiply_generator = multiply_generator,
+    .multiply = multiply,
+    .add_generator_var = add_generator_var,
+    .sum_var = sum_var,
+    .verify = verify,
+};

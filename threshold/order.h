@@ -1,0 +1,51 @@
+/* Private to threshold/: a curve's order, and numbers of its width. */
+#ifndef NEPH_THRESHOLD_ORDER_H
+#define NEPH_THRESHOLD_ORDER_H
+
+#include "threshold/scalar.h"
+
+/* Limbs run from the least significant. M is 2^(64 * limbs), and x is held as x*M mod q.
+ * The top 32 bits of every q are ones, which the reductions rely on. */
+struct neph_order {
+    size_t limbs; /* 4 or 6 */
+    uint64_t q[NEPH_SCALAR_LIMBS];
+    neph_scalar m;     /* M as a scalar: M*M mod q */
+    uint64_t q_factor; /* -1/q mod 2^64 */
+};
+
+__extension__ typedef unsigned __int128 neph_double_limb;
+
+/* Routines on limbs take their number as an argument, and are inlined where it is a constant. */
+#define NEPH_LIMB_ROUTINE static inline __attribute__((always_inline))
+#define NEPH_EACH_LIMB(i, n) _Pragma("GCC unroll 6") for (size_t i = 0; (i) < (n); (i)++)
+
+/* Returns the carry. */
+NEPH_LIMB_ROUTINE uint64_t neph_limbs_add(uint64_t *out, const uint64_t *a, const uint64_t *b,
+                                          size_t n)
+{
+    uint64_t carry = 0;
+    NEPH_EACH_LIMB (i, n) {
+        const neph_double_limb sum = (neph_double_limb)a[i] + b[i] + carry;
+        out[i] = (uint64_t)sum;
+        carry = (uint64_t)(sum >> 64);
+    }
+    return carry;
+}
+
+/* Returns the borrow. */
+NEPH_LIMB_ROUTINE uint64_t neph_limbs_subtract(uint64_t *out, const uint64_t *a, const uint64_t *b,
+                                               size_t n)
+{
+    uint64_t borrow = 0;
+    NEPH_EACH_LIMB (i, n) {
+        const neph_double_limb difference = (neph_double_limb)a[i] - b[i] - borrow;
+        out[i] = (uint64_t)difference;
+        borrow = (uint64_t)(difference >> 64) & 1;
+    }
+    return borrow;
+}
+
+/* Whether `a` is an integer of magnitude below 2^62, and if so which. */
+bool neph_scalar_to_small_var(const neph_curve *curve, int64_t *small, const neph_scalar *a);
+
+#endif
