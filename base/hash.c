@@ -92,3 +92,8 @@ void neph_id_copy(uint8_t to[NEPH_HASH_SIZE], const uint8_t from[NEPH_HASH_SIZE]
 {
     memcpy(to, from, NEPH_HASH_SIZE);
 }
+
+int neph_id_order(const void *a, const void *b)
+{
+    return memcmp(a, b, NEPH_HASH_SIZE);
+}

@@ -23,4 +23,9 @@ NEPH_CHECK neph_result neph_box(neph_buffer *out, const uint8_t public_key[NEPH_
 NEPH_CHECK neph_result neph_unbox(neph_buffer *out, const uint8_t private_key[NEPH_BOX_KEY_SIZE],
                                   neph_span context, neph_span boxed);
 
+/* Bare X25519. NEPH_ERR_POINT for a public key of small order. The caller hashes the secret. */
+NEPH_CHECK neph_result neph_box_agree(uint8_t secret[NEPH_BOX_KEY_SIZE],
+                                      const uint8_t private_key[NEPH_BOX_KEY_SIZE],
+                                      const uint8_t public_key[NEPH_BOX_KEY_SIZE]);
+
 #endif

@@ -20,10 +20,19 @@ typedef struct neph_chain {
 /* Pins the first document; takes a later one if its predecessors are here and it has the
  * signatures that each demands. A node keeps its identity for as long as it keeps its id, and
  * neither comes back once removed. A document that is here already is a success with `*added`
- * NULL. Adding the same documents in the same order gives the same head. */
+ * NULL. Adding the same documents in the same order gives the same head. `added` may be NULL. */
 NEPH_CHECK neph_result neph_chain_add(neph_chain *chain, neph_span encoded,
                                       const neph_document **added, neph_error *error);
 void neph_chain_free(neph_chain *chain);
+
+/* For a change that still gathers signatures: checks all else about a freshly parsed document, and
+ * sets its predecessors. The chain does not take it. */
+NEPH_CHECK neph_result neph_chain_place(const neph_chain *chain, neph_document *document,
+                                        neph_error *error);
+
+/* How many of `authority`'s administrators have signed. A wrong signature is an error. */
+NEPH_CHECK neph_result neph_chain_approvals(size_t *count, const neph_document *document,
+                                            const neph_document *authority);
 
 /* The cluster id, and the hash of the first document. */
 const uint8_t *neph_chain_cluster(const neph_chain *chain);
@@ -31,6 +40,9 @@ const uint8_t *neph_chain_fingerprint(const neph_chain *chain);
 
 /* The head or an ancestor of it with this hash, else NULL. */
 const neph_document *neph_chain_find(const neph_chain *chain, const uint8_t hash[NEPH_HASH_SIZE]);
+
+/* The same on any branch, in force or not. */
+const neph_document *neph_chain_held(const neph_chain *chain, const uint8_t hash[NEPH_HASH_SIZE]);
 
 /* Whether `ancestor` is `document` or lies before it. */
 bool neph_chain_descends(const neph_document *document, const neph_document *ancestor);

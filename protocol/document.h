@@ -6,6 +6,8 @@
 
 #define NEPH_DOCUMENT_FORMAT 1
 #define NEPH_MAX_DOCUMENTS 1024
+#define NEPH_MAX_COMBINERS 16
+#define NEPH_MAX_ADMINISTRATORS 32
 #define NEPH_MAX_SURVIVORS 16000
 
 /* Bits, so that a table can allow a message from several. An identity has one role. */
@@ -21,10 +23,12 @@ typedef struct neph_document {
     uint8_t hash[NEPH_HASH_SIZE]; /* of the body, which is what administrators sign */
     neph_buffer encoded;          /* the Signed message, which `body` borrows from */
     neph_wire_document_t body;
-    uint8_t administrator_ids[32][NEPH_HASH_SIZE];
+    uint8_t administrator_ids[NEPH_MAX_ADMINISTRATORS][NEPH_HASH_SIZE];
 
     /* Set by the chain that holds it. */
     size_t index;
+    const struct neph_document *predecessors[2];
+    size_t predecessor_count;
     uint8_t lineage[NEPH_MAX_DOCUMENTS / 8]; /* a bit for its own index and each ancestor's */
 } neph_document;
 
@@ -50,6 +54,25 @@ const neph_wire_administrator_t *neph_document_administrator(const neph_document
 /* Sets `*node` to the node's id, or to 0 for another role. */
 neph_role neph_document_role(const neph_document *document, const neph_identity *identity,
                              uint32_t *node);
+
+/* Any member, for code that treats the three roles alike. It borrows from the body. */
+#define NEPH_MAX_MEMBERS (NEPH_MAX_NODES + NEPH_MAX_COMBINERS + NEPH_MAX_ADMINISTRATORS)
+#define NEPH_MEMBER_TITLE 272
+typedef struct neph_member {
+    neph_role role;
+    uint32_t node; /* its id, or 0 for another role */
+    const neph_identity *identity;
+    const char *address; /* NULL for an administrator */
+    const char *zone;
+    char title[NEPH_MEMBER_TITLE]; /* "node 3", "combiner host:port", "administrator alice" */
+} neph_member;
+
+/* Returns their number. */
+size_t neph_document_members(neph_member members[NEPH_MAX_MEMBERS],
+                             const neph_wire_document_t *body);
+
+/* Whether it lists the record with this hash among its survivors. */
+bool neph_document_keeps(const neph_document *document, const uint8_t record[NEPH_HASH_SIZE]);
 
 /* 2t + 1. */
 size_t neph_document_quorum(const neph_document *document);
