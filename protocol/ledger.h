@@ -14,12 +14,21 @@
 /* How far a version's number, or a record's sequence, may run ahead of the clock. */
 #define NEPH_SKEW_MS (5 * 60 * 1000)
 
+typedef struct neph_label {
+    uint8_t hash[NEPH_HASH_SIZE];
+    struct neph_ledger_key *key;
+} neph_label;
+
 typedef struct neph_ledger_key {
     uint8_t id[NEPH_HASH_SIZE];
     neph_version *version; /* NULL before its certificate has come, and once it is destroyed */
     uint32_t index;        /* of its leaf */
     const neph_record *name, *state, *schedule; /* each may be NULL */
     void *own;                                  /* for the ledger's owner, who frees it */
+
+    /* Private. */
+    neph_record *records; /* all that are about this key */
+    neph_label labels[2]; /* of its name and its alias, while it has a name */
 } neph_ledger_key;
 
 /* Told of each change after it is made, but before what it displaced is freed. Any may be NULL.
@@ -51,6 +60,7 @@ typedef struct neph_ledger {
 
     /* Private. */
     neph_table labels;
+    const neph_record *schedule; /* the cluster's, or NULL */
     uint8_t summary[NEPH_TABLE_BUCKETS][NEPH_HASH_SIZE];
     bool summed[NEPH_TABLE_BUCKETS];
 } neph_ledger;
@@ -58,15 +68,15 @@ typedef struct neph_ledger {
 void neph_ledger_free(neph_ledger *ledger);
 
 /* An addition is made whole or not at all. An item that is held already is a success, with `*added`
- * NULL; one that loses to what is held is NEPH_ERR_SUPERSEDED. */
+ * NULL; one that loses to what is held is NEPH_ERR_SUPERSEDED. `added` may be NULL. */
 
 /* When the head moves, records that no longer stand are dropped, tombstones aside. */
 NEPH_CHECK neph_result neph_ledger_add_document(neph_ledger *ledger, neph_span encoded,
                                                 const neph_document **added, neph_error *error);
 
 /* Refuses a sequence above `clock_ms` + NEPH_SKEW_MS, a name or alias that another living key has,
- * and anything about a destroyed key. A tombstone drops the key's version and its other records.
- * With NEPH_ERR_SUPERSEDED, `*added` is the record that stands. */
+ * a second name for a key, and anything about a destroyed key. A tombstone drops the key's version
+ * and its other records. With NEPH_ERR_SUPERSEDED, `*added` is the record that stands. */
 NEPH_CHECK neph_result neph_ledger_add_record(neph_ledger *ledger, neph_span encoded,
                                               uint64_t clock_ms, const neph_record **added,
                                               neph_error *error);
@@ -76,7 +86,8 @@ NEPH_CHECK neph_result neph_ledger_add_certificate(neph_ledger *ledger,
                                                    const neph_wire_certificate_t *certificate,
                                                    const neph_version **added);
 
-/* For what the caller has checked itself, or kept under seal: signatures and clock go unchecked. */
+/* For what the caller has checked itself, or kept under seal: signatures and clock go unchecked. A
+ * record that no longer stands is NEPH_ERR_SUPERSEDED. */
 NEPH_CHECK neph_result neph_ledger_restore_record(neph_ledger *ledger, neph_span encoded);
 NEPH_CHECK neph_result neph_ledger_restore_certificate(neph_ledger *ledger,
                                                        const neph_wire_certificate_t *certificate,

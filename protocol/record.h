@@ -8,6 +8,8 @@
 #define NEPH_RECORD_FORMAT 1
 #define NEPH_MAX_ALIAS 64
 #define NEPH_MAX_CERTIFICATES 32768
+#define NEPH_MAX_RECORD (2 * NEPH_MAX_CERTIFICATES)
+#define NEPH_MAX_DURATION_MS (3653ULL * 24 * 60 * 60 * 1000)
 #define NEPH_MIN_INTERVAL_MS 50
 #define NEPH_DEFAULT_INTERVAL_MS 60000
 
@@ -22,7 +24,8 @@ typedef struct neph_record {
     bool has_schedule;
     neph_wire_schedule_t schedule;
     neph_wire_limit_t limit;
-    neph_span encoded; /* the Signed message */
+    neph_span encoded;        /* the Signed message */
+    struct neph_record *next; /* in a ledger: another about the same key */
 } neph_record;
 
 /* Checks the form alone: the format, the fields that the kind needs, a name's letters, and that a
@@ -39,8 +42,15 @@ NEPH_CHECK neph_result neph_record_verify(const neph_record *record, const neph_
 
 /* Whether enough of its signers still count: one administrator, or for a revocation or destruction
  * as many as its document demands, or for RECORD_RETIRED the removed node. A removed administrator
- * counts only for the survivors that the removing document lists. */
+ * counts only for the survivors that the removing document lists. Likewise a document that raises
+ * the approvals holds every revocation and destruction to them, but for its survivors. */
 bool neph_record_stands(const neph_record *record, const neph_chain *chain);
+
+/* Whether it revokes or destroys a key. */
+bool neph_record_is_final(const neph_record *record);
+
+/* Whether a change, placed in its chain, must list the record to leave it as it stands. */
+bool neph_record_is_touched(const neph_record *record, const neph_document *change);
 
 /* Destroyed beats revoked, which beats the rest; then the higher sequence, the stricter, the
  * higher hash. Among names for one key the lowest sequence wins, so that a name stays. */
