@@ -33,8 +33,8 @@ NEPH_CHECK neph_result neph_link_receive(neph_link *link, const neph_chain *chai
                                          neph_error *error);
 
 /* The next whole frame, which lasts until the next call of this or neph_link_receive; its type is
- * NEPH_WIRE_TYPE_NONE when there is none. A frame that is too large is refused on its header; before
- * the peer's READY, only a document may be large. */
+ * NEPH_WIRE_TYPE_NONE when there is none. A frame that is too large is refused on its header;
+ * before the peer's READY, only a document may be large. */
 NEPH_CHECK neph_result neph_link_next(neph_link *link, neph_frame *frame, neph_error *error);
 
 /* Checks the peer's HELLO, and queues READY, after the documents if `share_documents`. The owner
