@@ -31,10 +31,10 @@ NEPH_CHECK neph_result neph_verifier_new(neph_verifier **verifier, const neph_cu
                                          neph_span public_key);
 void neph_verifier_free(neph_verifier *verifier); /* takes NULL */
 
-/* Gives a busy P-256 key a table of 150 kB that makes checks three times as fast, and takes as long
+/* Gives a busy P-256 key a table of 150 kB that makes checks twice as fast, and takes as long
  * to build as NEPH_VERIFIER_TABLE_COST checks without it. Other threads may go on checking
  * meanwhile. Does nothing on the other curves, or a second time. */
-#define NEPH_VERIFIER_TABLE_COST 400
+#define NEPH_VERIFIER_TABLE_COST 500
 NEPH_CHECK neph_result neph_verifier_precompute(neph_verifier *verifier);
 
 /* NEPH_ERR_SIGNATURE unless the signature is good, with low s where the curve wants it. On success

@@ -16,7 +16,8 @@
 #define NEPH_MAX_QUORUM (2 * NEPH_MAX_THRESHOLD + 1)
 #define NEPH_MAX_W_SIZE ((NEPH_MAX_THRESHOLD + 1) * NEPH_MAX_POINT_SIZE)
 
-/* Read-only once made. Making one costs a fraction of a signature: keep it for a batch or more. */
+/* Read-only once made. Making one costs about as much as a signature: keep it for a batch or more.
+ */
 typedef struct neph_quorum {
     const neph_curve *curve;
     uint32_t t;
