@@ -96,18 +96,45 @@ static neph_result evaluate(neph_workspace *work, const neph_feldman *shape, nep
     return shape->zero ? neph_points_sum_var(work, value, value, weights, 1) : NEPH_OK;
 }
 
+/* Addition takes variable time, and the projective form of value*G tells more about the value than
+ * the point does. So each is encoded first, as if to be published, and then read back. */
+static neph_result check_batch(neph_workspace *work, const neph_feldman *shape,
+                               neph_span commitments, uint32_t id, const neph_scalar *values,
+                               size_t first, size_t count)
+{
+    static const int64_t difference[] = {1, -1};
+    uint8_t points[NEPH_WRITE_BATCH][NEPH_MAX_POINT_SIZE];
+    bool finite[NEPH_WRITE_BATCH];
+    for (size_t n = 0; n < count; n++) {
+        NEPH_TRY(neph_point_multiply_generator(work, &work->result, &values[first + n]));
+        finite[n] = !neph_point_is_infinity(work, &work->result);
+        if (finite[n])
+            NEPH_TRY(neph_point_queue(work, points[n], &work->result));
+    }
+    NEPH_TRY(neph_workspace_flush(work));
+
+    for (size_t n = 0; n < count; n++) {
+        const neph_span point = NEPH_SPAN(points[n], shape->curve->point_size);
+        NEPH_TRY(evaluate(work, shape, commitments, first + n, id));
+        if (finite[n]) {
+            NEPH_TRY(neph_point_read(work, &work->terms[1], point));
+            NEPH_TRY(neph_points_sum_var(work, &work->terms[0], work->terms, difference, 2));
+        }
+        NEPH_REQUIRE(neph_point_is_infinity(work, &work->terms[0]), NEPH_ERR_DEALING);
+    }
+    return NEPH_OK;
+}
+
 neph_result neph_feldman_check(const neph_feldman *shape, neph_span commitments, uint32_t id,
                                const neph_scalar *values)
 {
-    static const int64_t difference[] = {1, -1};
     NEPH_SCOPED_WORKSPACE(work);
     NEPH_TRY(begin(&work, shape, &commitments, 1));
     NEPH_TRY(neph_sharing_check_ids(&id, 1));
-    for (size_t key = 0; key < shape->keys; key++) {
-        NEPH_TRY(evaluate(&work, shape, commitments, key, id));
-        NEPH_TRY(neph_point_multiply_generator(&work, &work.terms[1], &values[key]));
-        NEPH_TRY(neph_points_sum_var(&work, &work.result, work.terms, difference, 2));
-        NEPH_REQUIRE(neph_point_is_infinity(&work, &work.result), NEPH_ERR_DEALING);
+    for (size_t first = 0; first < shape->keys; first += NEPH_WRITE_BATCH) {
+        const size_t left = shape->keys - first;
+        NEPH_TRY(check_batch(&work, shape, commitments, id, values, first,
+                             left < NEPH_WRITE_BATCH ? left : NEPH_WRITE_BATCH));
     }
     return NEPH_OK;
 }

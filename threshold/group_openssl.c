@@ -47,7 +47,7 @@ static void close_workspace(neph_workspace *work)
 {
     for (size_t n = 0; n < NEPH_MAX_TERMS; n++)
         EC_POINT_clear_free(work->terms[n].openssl);
-    for (size_t n = 0; n < NEPH_WRITE_BATCH; n++)
+    for (size_t n = 0; n < NEPH_WRITE_BATCH && work->openssl.queue[n]; n++)
         EC_POINT_clear_free(work->openssl.queue[n]);
     EC_POINT_clear_free(work->result.openssl);
     EC_POINT_clear_free(work->openssl.spare.openssl);

@@ -138,11 +138,12 @@ static void combine_batch(const neph_quorum *quorum, neph_signature *signatures,
                           const neph_partial *partials, size_t count)
 {
     const neph_curve *curve = quorum->curve;
-    neph_scalar v[COMBINE_BATCH], inverses[COMBINE_BATCH];
+    neph_scalar v[COMBINE_BATCH] = {0};
+    neph_scalar inverses[COMBINE_BATCH];
     for (size_t n = 0; n < count; n++) {
         const neph_partial *answers = &partials[n * quorum->size];
         neph_signature *signature = &signatures[n];
-        v[n] = signature->s = (neph_scalar){{0}};
+        signature->s = (neph_scalar){{0}};
         for (size_t i = 0; i < quorum->size; i++) {
             neph_scalar_add_product(curve, &v[n], &quorum->weights[i], &answers[i].v);
             neph_scalar_add_product(curve, &signature->s, &quorum->weights[i], &answers[i].s);

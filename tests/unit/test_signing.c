@@ -56,7 +56,7 @@ static batch *batch_new(const neph_curve *curve, uint32_t t, const uint32_t *ids
     assert_ok(neph_points_of_secrets(curve, b->public_key, f, 1));
     assert_ok(neph_verifier_new(&b->verifier, curve, NEPH_SPAN(b->public_key, curve->point_size)));
     for (size_t i = 0; i < b->quorum->size; i++)
-        neph_sharing_evaluate(curve, &b->d[i], f, t + 1, ids[i]);
+        neph_sharing_evaluate(curve, &b->d[i], f, t + 1, b->quorum->ids[i]);
     deal_slots(b, count);
     return b;
 }
