@@ -1,0 +1,55 @@
+#include "config/client.h"
+
+#include <stdlib.h>
+
+#include "config/settings.h"
+
+#define DEFAULT_PATH "/etc/nephele/client.conf"
+
+static neph_result read_timeout(void *target, neph_value value, neph_error *error)
+{
+    NEPH_TRY(neph_setting_duration(target, value, error));
+    if (*(uint64_t *)target == 0)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "cannot be off: give a duration such as 5s");
+    return NEPH_OK;
+}
+
+neph_result neph_client_config_load_identity(neph_client_config *config, const char *path,
+                                             neph_error *error)
+{
+    *config = (neph_client_config){0};
+    /* A set-user-id host must not take its keys from whoever runs it. */
+    const char *named = secure_getenv("NEPHELE_CONFIG");
+    if (!path)
+        path = named && *named ? named : DEFAULT_PATH;
+    if (!neph_path_exists(path))
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG,
+                         "there is no configuration file %s: name one with --config or "
+                         "NEPHELE_CONFIG, or make one with nephele init or nephele dev up",
+                         path);
+    NEPH_TRY(neph_path_join(&config->path, ".", path, error));
+    const neph_setting settings[] = {
+        {"identity", neph_setting_path, &config->identity_file, .fallback = "identity"},
+        {"cluster", neph_setting_path, &config->cluster_file, .fallback = "cluster"},
+        {"timeout", read_timeout, &config->timeout_ms, .fallback = "5s"},
+    };
+    NEPH_TRY(neph_settings_read(path, NEPH_MAX_CONFIG, settings, NEPH_COUNT(settings), error));
+    return neph_identity_file_read(&config->self, config->identity_file.text, error);
+}
+
+neph_result neph_client_config_load(neph_client_config *config, const char *path, neph_error *error)
+{
+    NEPH_TRY(neph_client_config_load_identity(config, path, error));
+    const neph_result result =
+        neph_cluster_file_read(&config->chain, config->cluster_file.text, error);
+    if (result != NEPH_OK)
+        neph_client_config_free(config);
+    return result;
+}
+
+void neph_client_config_free(neph_client_config *config)
+{
+    neph_self_free(config->self);
+    neph_chain_free(&config->chain);
+    *config = (neph_client_config){0};
+}

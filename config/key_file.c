@@ -1,0 +1,137 @@
+#include "config/key_file.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "base/secret.h"
+#include "config/settings.h"
+
+#define FORMAT 1
+#define IDENTITY_KIND "identity"
+
+/* The digits of a secret go through no table, and through no branch on their value. */
+static uint8_t digit_of(unsigned nibble)
+{
+    const unsigned letter = (9 - nibble) >> 8;
+    return (uint8_t)('0' + nibble + (letter & ('a' - '0' - 10)));
+}
+
+static unsigned nibble_of(uint8_t digit, unsigned *wrong)
+{
+    const unsigned nibble = ((digit & 15U) + 9 * (digit >> 6U)) & 15;
+    *wrong |= digit_of(nibble) ^ (digit | (digit >> 1U & 0x20U));
+    return nibble;
+}
+
+static neph_result read_secret(void *target, neph_value value, neph_error *error)
+{
+    const uint8_t *digits = (const uint8_t *)value.text;
+    const size_t count = strlen(value.text);
+    uint8_t *secret = neph_buffer_extend(target, count / 2);
+    NEPH_REQUIRE(secret, NEPH_ERR_MEMORY);
+    unsigned wrong = count % 2;
+    for (size_t i = 0; i < count / 2; i++) {
+        const unsigned high = nibble_of(digits[2 * i], &wrong);
+        secret[i] = (uint8_t)(high << 4 | nibble_of(digits[2 * i + 1], &wrong));
+    }
+    return wrong ? NEPH_FAIL(error, NEPH_ERR_CONFIG, "damaged: restore this file") : NEPH_OK;
+}
+
+static neph_result read_kind(void *target, neph_value value, neph_error *error)
+{
+    const char *wanted = *(const char **)target;
+    if (strcasecmp(value.text, wanted) != 0)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "'%.40s' where '%s' is needed: name another file",
+                         value.text, wanted);
+    return NEPH_OK;
+}
+
+/* Any bytes make a key, so only a checksum shows that one has been damaged. */
+#define CHECKSUM_SIZE 4
+
+static neph_result checksum(uint8_t out[NEPH_HASH_SIZE], neph_span secret)
+{
+    return neph_hash_once(out, "nephele key file", NULL, secret);
+}
+
+neph_result neph_key_file_create(const char *path, const char *kind, const char *comment,
+                                 neph_span secret, neph_error *error)
+{
+    NEPH_SCOPED_BUFFER(text);
+    NEPH_TRY(neph_text_append(&text, "# Keep this file secret.\n# %s\n", comment));
+    NEPH_TRY(neph_text_append(&text, "format = %d\nkind = %s\nsecret = ", FORMAT, kind));
+    uint8_t *digits = neph_buffer_extend(&text, 2 * secret.size + 1);
+    NEPH_REQUIRE(digits, NEPH_ERR_MEMORY);
+    for (size_t i = 0; i < secret.size; i++) {
+        *digits++ = digit_of(secret.data[i] >> 4);
+        *digits++ = digit_of(secret.data[i] & 15);
+    }
+    *digits = '\n';
+    uint8_t sum[NEPH_HASH_SIZE];
+    NEPH_TRY(checksum(sum, secret));
+    NEPH_TRY(neph_text_append_hex(&text, "checksum", NEPH_SPAN(sum, CHECKSUM_SIZE)));
+    return neph_file_create(path, neph_buffer_span(&text), 0600, error);
+}
+
+neph_result neph_key_file_read(neph_buffer *secret, const char *path, const char *kind,
+                               neph_error *error)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 077))
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG,
+                         "others can read or change %s (mode %03o): run chmod 600 on it", path,
+                         status.st_mode & 0777);
+    unsigned format = FORMAT;
+    NEPH_SCOPED_BUFFER(found);
+    NEPH_SCOPED_BUFFER(stated);
+    const neph_setting settings[] = {
+        {"format", neph_setting_format, .target = &format},
+        {"kind", read_kind, .target = &kind},
+        {"secret", read_secret, .target = &found},
+        {"checksum", neph_setting_hex, .target = &stated},
+    };
+    NEPH_TRY(neph_settings_read(path, NEPH_MAX_CONFIG, settings, NEPH_COUNT(settings), error));
+    uint8_t sum[NEPH_HASH_SIZE];
+    NEPH_TRY(checksum(sum, neph_buffer_span(&found)));
+    if (!neph_span_equal_var(neph_buffer_span(&stated), NEPH_SPAN(sum, CHECKSUM_SIZE)))
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "%s is damaged: restore it", path);
+    return neph_buffer_append(secret, neph_buffer_span(&found));
+}
+
+neph_result neph_identity_file_read(neph_self **self, const char *path, neph_error *error)
+{
+    *self = NULL;
+    NEPH_SCOPED_BUFFER(secret);
+    NEPH_TRY(neph_key_file_read(&secret, path, IDENTITY_KIND, error));
+    if (secret.size != NEPH_IDENTITY_SECRET_SIZE)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "%s is damaged: restore it", path);
+    return neph_self_open(self, secret.data);
+}
+
+static void free_self(neph_self **self)
+{
+    neph_self_free(*self);
+}
+
+static neph_result create_identity(const char *path, neph_error *error)
+{
+    NEPH_SCOPED_BUFFER(secret);
+    NEPH_REQUIRE(neph_buffer_extend(&secret, NEPH_IDENTITY_SECRET_SIZE), NEPH_ERR_MEMORY);
+    NEPH_TRY(neph_random_fill(&neph_system_random, secret.data, secret.size));
+    NEPH_CLEANUP(free_self) neph_self *self = NULL;
+    NEPH_TRY(neph_self_open(&self, secret.data));
+    char text[NEPH_IDENTITY_TEXT];
+    NEPH_TRY(neph_identity_write(text, neph_self_identity(self)));
+    return neph_key_file_create(path, IDENTITY_KIND, text, neph_buffer_span(&secret), error);
+}
+
+neph_result neph_identity_file_ensure(neph_identity *identity, const char *path, neph_error *error)
+{
+    if (!neph_path_exists(path))
+        NEPH_TRY(create_identity(path, error));
+    NEPH_CLEANUP(free_self) neph_self *self = NULL;
+    NEPH_TRY(neph_identity_file_read(&self, path, error));
+    *identity = *neph_self_identity(self);
+    return NEPH_OK;
+}

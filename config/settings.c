@@ -1,0 +1,209 @@
+/* inih cuts long lines, joins indented ones and keeps trailing # comments. Its switches for these
+ * belong to the whole process, which may be somebody else's. So it reads through next_line, which
+ * shows it each line only up to the `=`; the value never passes through its buffer. */
+#include "config/settings.h"
+
+#include <ini.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "config/duration.h"
+
+#define BLANKS " \t"
+#define BOM "\xef\xbb\xbf"
+
+typedef struct reading {
+    const char *path;
+    neph_path folder;
+    const neph_setting *settings;
+    size_t count;
+    int first_line[NEPH_MAX_SETTINGS]; /* where each was set, or 0 */
+
+    char *rest;  /* the text that is still to be read */
+    char *value; /* what follows the `=` on this line */
+    int line;
+
+    neph_result result; /* of the first line that failed */
+    neph_error cause;
+} reading;
+
+static char *next_line(char *out, int room, void *context)
+{
+    reading *r = context;
+    if (r->result != NEPH_OK || *r->rest == '\0')
+        return NULL;
+    char *line = r->rest + strspn(r->rest, BLANKS);
+    char *end = line + strcspn(line, "\r\n");
+    r->rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
+    *end = '\0';
+    r->line++;
+
+    r->value = line + strcspn(line, "=:");
+    if (*line == '#' || *line == ';')
+        snprintf(out, (size_t)room, "\n");
+    else if (*r->value == '\0')
+        snprintf(out, (size_t)room, "%.80s\n", line);
+    else {
+        *r->value++ = '\0';
+        snprintf(out, (size_t)room, "%.80s=\n", line);
+    }
+    return out;
+}
+
+static bool starts_comment(const char *c)
+{
+    return (*c == '#' || *c == ';') && (c[-1] == ' ' || c[-1] == '\t');
+}
+
+/* Takes off the blanks, a comment and quotes. */
+static neph_result strip(char **value, neph_error *error)
+{
+    char *start = *value + strspn(*value, BLANKS), *end = start;
+    if (*start == '"' || *start == '\'') {
+        end = strchr(start + 1, *start);
+        if (!end || !strchr("#;", end[1 + strspn(end + 1, BLANKS)]))
+            return NEPH_FAIL(error, NEPH_ERR_CONFIG, "the quotes must enclose the whole value");
+        start++;
+    } else {
+        for (char *c = start; *c && !starts_comment(c); c++)
+            if (!strchr(BLANKS, *c))
+                end = c + 1;
+    }
+    *end = '\0';
+    *value = start;
+    return *start ? NEPH_OK : NEPH_FAIL(error, NEPH_ERR_CONFIG, "the value is missing");
+}
+
+static neph_result take(reading *r, const char *section, const char *name, neph_error *error)
+{
+    if (*section)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "this file has no sections: remove [%s]", section);
+    const char *names[NEPH_MAX_SETTINGS];
+    for (size_t i = 0; i < r->count; i++)
+        names[i] = r->settings[i].name;
+    size_t index;
+    if (neph_word_choose(&index, name, names, r->count, error) != NEPH_OK)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "unknown setting: %s", error->text);
+
+    const neph_setting *setting = &r->settings[index];
+    if (r->first_line[index] && !setting->repeats)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "%s is already set on line %d: remove one of them",
+                         setting->name, r->first_line[index]);
+    r->first_line[index] = r->line;
+
+    neph_result result = strip(&r->value, error);
+    if (result == NEPH_OK)
+        result = setting->read(setting->target, (neph_value){r->value, r->folder.text}, error);
+    if (result == NEPH_OK)
+        return NEPH_OK;
+    return NEPH_FAIL(error, result == NEPH_ERR_FORMAT ? result : NEPH_ERR_CONFIG, "%s: %s",
+                     setting->name, error->text[0] ? error->text : neph_result_text(result));
+}
+
+static int on_setting(void *context, const char *section, const char *name, const char *value)
+{
+    (void)value;
+    reading *r = context;
+    r->result = take(r, section, name, &r->cause);
+    return r->result == NEPH_OK;
+}
+
+static neph_result read_fallbacks(const reading *r, neph_error *error)
+{
+    for (size_t i = 0; i < r->count; i++) {
+        const neph_setting *setting = &r->settings[i];
+        if (r->first_line[i] || setting->optional)
+            continue;
+        if (!setting->fallback)
+            return NEPH_FAIL(error, NEPH_ERR_CONFIG, "%s: the setting %s is missing", r->path,
+                             setting->name);
+        const neph_value value = {setting->fallback, r->folder.text};
+        NEPH_TRY(setting->read(setting->target, value, error));
+    }
+    return NEPH_OK;
+}
+
+neph_result neph_settings_read(const char *path, size_t limit, const neph_setting *settings,
+                               size_t count, neph_error *error)
+{
+    NEPH_REQUIRE(count <= NEPH_MAX_SETTINGS, NEPH_ERR_ARGUMENT);
+    NEPH_SCOPED_BUFFER(text);
+    NEPH_TRY(neph_file_read(&text, path, limit, error));
+    if (memchr(text.data, '\0', text.size))
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "%s is not UTF-8 text: save it as that", path);
+    NEPH_TRY(neph_buffer_append(&text, NEPH_SPAN("", 1)));
+
+    /* A pipe has no real path, and no use for relative ones. */
+    neph_path real;
+    if (!realpath(path, real.text))
+        snprintf(real.text, sizeof real.text, "%s", path);
+    reading r = {path, neph_path_folder(real.text), settings, count, .rest = (char *)text.data};
+    if (strncmp(r.rest, BOM, strlen(BOM)) == 0)
+        r.rest += strlen(BOM);
+
+    const int line = ini_parse_stream(next_line, &r, on_setting, &r);
+    if (line == 0)
+        return read_fallbacks(&r, error);
+    if (r.result != NEPH_OK && line == r.line)
+        return NEPH_FAIL(error, r.result, "%s:%d: %s", path, line, r.cause.text);
+    return NEPH_FAIL(error, NEPH_ERR_CONFIG, "%s:%d: write this line as name = value", path, line);
+}
+
+neph_result neph_setting_path(void *target, neph_value value, neph_error *error)
+{
+    return neph_path_join(target, value.folder, value.text, error);
+}
+
+neph_result neph_setting_duration(void *target, neph_value value, neph_error *error)
+{
+    return neph_duration_read(target, value.text, error);
+}
+
+neph_result neph_setting_switch(void *target, neph_value value, neph_error *error)
+{
+    static const char *const words[] = {"on", "off", "yes", "no", "true", "false"};
+    size_t index;
+    NEPH_TRY(neph_word_choose(&index, value.text, words, NEPH_COUNT(words), error));
+    *(bool *)target = index % 2 == 0;
+    return NEPH_OK;
+}
+
+neph_result neph_setting_hex(void *target, neph_value value, neph_error *error)
+{
+    const size_t size = strlen(value.text) / 2;
+    uint8_t *bytes = neph_buffer_extend(target, size);
+    NEPH_REQUIRE(bytes, NEPH_ERR_MEMORY);
+    if (neph_hex_read(bytes, size, value.text) != NEPH_OK)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG,
+                         "not whole bytes in hexadecimal: the file is damaged, so copy it again");
+    return NEPH_OK;
+}
+
+neph_result neph_setting_format(void *target, neph_value value, neph_error *error)
+{
+    const unsigned newest = *(const unsigned *)target;
+    const unsigned long format = strtoul(value.text, NULL, 10);
+    if (format == 0 || value.text[strspn(value.text, "0123456789")] != '\0')
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "'%.40s' is not a format number", value.text);
+    if (format > newest)
+        return NEPH_FAIL(error, NEPH_ERR_FORMAT,
+                         "%.40s is newer than this release knows, which is %u: upgrade Nephele",
+                         value.text, newest);
+    return NEPH_OK;
+}
+
+neph_result neph_word_choose(size_t *index, const char *text, const char *const *words,
+                             size_t count, neph_error *error)
+{
+    for (*index = 0; *index < count; ++*index)
+        if (strcasecmp(text, words[*index]) == 0)
+            return NEPH_OK;
+    neph_error list = {{0}};
+    for (size_t i = 0; i < count; i++) {
+        const char *joint = i + 1 < count ? ", " : " or ";
+        neph_error_set(&list, "%s%s%s", list.text, i == 0 ? "" : joint, words[i]);
+    }
+    return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "'%.80s' is not %s", text, list.text);
+}
