@@ -21,5 +21,15 @@ NEPH_CHECK neph_result neph_call_session(neph_call *call, neph_session **session
 
 /* A key as `key show --json` prints it; NULL for want of memory. */
 json_t *neph_key_json(const neph_key *key);
+const char *neph_key_use_name(const neph_key *key);
+const char *neph_key_state_name(const neph_key *key);
+
+typedef struct neph_key_path {
+    uint32_t steps[NEPH_PATH_MAX];
+    size_t depth;
+} neph_key_path;
+
+/* Reads --path; without it the path is empty. */
+NEPH_CHECK neph_result neph_call_path(neph_call *call, neph_key_path *path);
 
 #endif

@@ -4,9 +4,26 @@
 #ifndef NEPH_CLIENT_CONNECTION_H
 #define NEPH_CLIENT_CONNECTION_H
 
-#include <poll.h>
+#include <netinet/in.h>
 
+#include "client/fork.h"
+#include "client/wait.h"
 #include "protocol/link.h"
+
+/* What an address stands for. */
+typedef struct neph_endpoints {
+    union neph_endpoint {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } list[8];
+    size_t count;
+    neph_error why; /* when there are none */
+} neph_endpoints;
+
+/* libc cannot be interrupted in a look-up. Its DNS resolver is told to ask each server once, for
+ * about `patience_ms` but at least a second. */
+void neph_endpoints_find(neph_endpoints *endpoints, const char *address, uint64_t patience_ms);
 
 typedef enum neph_connection_state {
     NEPH_DOWN = 0,
@@ -14,17 +31,45 @@ typedef enum neph_connection_state {
     NEPH_UP
 } neph_connection_state;
 
-/* All zeros is a connection that is down. */
+/* All zeros but for `address` and `node` is a connection that is down. It must not move. */
 typedef struct neph_connection {
     neph_connection_state state;
     const char *address;
+    uint32_t node;       /* who must answer there: this node, or for 0 a combiner */
     neph_result failure; /* what took it down */
     neph_error why;      /* the same in words, without the address */
+    neph_socket socket;
+
+    /* Private. */
+    neph_link link;
+    neph_endpoints endpoints;
+    size_t endpoints_tried;
+    size_t turn;
+    bool connected;
 } neph_connection;
 
-/* Milliseconds of a clock that never goes back, and since 1970. */
-uint64_t neph_steady_ms(void);
-uint64_t neph_wall_ms(void);
+/* Tries each endpoint until one accepts. Each dial starts with another. */
+void neph_connection_dial(neph_connection *connection, neph_channels *channels,
+                          const neph_endpoints *endpoints);
+
+/* Takes it down, in any state. It sends nothing. */
+void neph_connection_drop(neph_connection *connection, neph_result failure, const char *why);
+
+/* What to poll for; then what to do with the events. Take every frame before serving again. */
+struct pollfd neph_connection_poll(const neph_connection *connection);
+void neph_connection_serve(neph_connection *connection, const neph_chain *chain, short events);
+
+/* The next tagged frame, or an untagged DOCUMENT, which the owner adds to `chain` before it calls
+ * again. The frame lasts until then. */
+bool neph_connection_next(neph_connection *connection, const neph_chain *chain, neph_frame *frame);
+
+/* Frames queue up until the flush. A failure shuts the socket, so that it shows when the connection
+ * is next served: these never close a socket that another thread may be polling. */
+void neph_connection_send(neph_connection *connection, neph_wire_type_t type, uint64_t tag,
+                          neph_wire body);
+void neph_connection_send_bytes(neph_connection *connection, neph_wire_type_t type, uint64_t tag,
+                                neph_span body);
+void neph_connection_flush(neph_connection *connection);
 
 /* The result that a REFUSAL carries, never NEPH_OK; `refusal->text` is never empty. */
 NEPH_CHECK neph_result neph_refusal_read(neph_wire_refusal_t *refusal, const neph_frame *frame);

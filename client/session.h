@@ -16,6 +16,10 @@ typedef struct neph_party {
     neph_connection connection; /* its `state`, `address` and, when it is down, `why` */
     bool has_report;
     neph_wire_report_t report;
+
+    /* Private. */
+    size_t index;
+    neph_connection_state told;
 } neph_party;
 
 /* Those of the head, and of the document that it replaced during the session. */
@@ -37,6 +41,9 @@ typedef struct neph_session {
     neph_client *client;
     bool owns_client;
     uint64_t last_tag;
+    uint64_t last_sequence;
+    uint64_t settled_ms;
+    const neph_document *listed;
     size_t turn;
 } neph_session;
 
@@ -61,6 +68,15 @@ NEPH_CHECK neph_result neph_session_check_administrator(const neph_session *sess
  * nodes are up it waits only briefly for the rest, which may still come up later. Fails with
  * NEPH_ERR_QUORUM, naming the others, if fewer are. */
 NEPH_CHECK neph_result neph_session_connect(neph_session *session, neph_error *error);
+
+/* The same for at least `needed` of the head's nodes. */
+NEPH_CHECK neph_result neph_session_reach(neph_session *session, size_t needed, neph_error *error);
+
+/* Only dials them. */
+NEPH_CHECK neph_result neph_session_dial(neph_session *session);
+
+/* n - t. */
+size_t neph_receipts_needed(const neph_document *document);
 
 /* NULL for a node that the session does not know. */
 neph_party *neph_session_node(const neph_session *session, uint32_t node);

@@ -1,0 +1,42 @@
+/* The inside of a client, and what each public call does on its way in and out. */
+#ifndef NEPH_CLIENT_CLIENT_H
+#define NEPH_CLIENT_CLIENT_H
+
+#include <pthread.h>
+
+#include "client/macs.h"
+#include "client/nephele.h"
+#include "client/verifiers.h"
+#include "config/client.h"
+#include "protocol/channel.h"
+
+struct neph_client {
+    neph_client_config config;
+    neph_channels *channels;
+    neph_verifiers verifiers;
+
+    /* Guards `config.chain` and all that follows. It is never held during a wait. */
+    pthread_mutex_t lock;
+    struct neph_line *lines;
+    uint64_t forks; /* neph_fork_count, when the lines were last used */
+    neph_macs macs;
+    size_t saved_documents;
+};
+
+NEPH_CHECK neph_result neph_client_create(neph_client **client, const char *path,
+                                          neph_error *error);
+
+/* With the lock held: saves the chain if it has grown, and if the file can be written. */
+void neph_client_save(neph_client *client);
+
+/* A public call is `return neph_api_leave(work(..., neph_api_enter()));`. In between the thread is
+ * inside the gate, cannot be cancelled, and has a mark in OpenSSL's error queue. Entering gives the
+ * thread's error, cleared. Such calls do not nest. */
+neph_error *neph_api_enter(void);
+neph_status neph_api_leave(neph_result result);
+
+/* The key's curve, after a check that the caller's struct is one that the library filled. */
+NEPH_CHECK neph_result neph_key_check(const neph_curve **curve, const neph_key *key,
+                                      neph_error *error);
+
+#endif

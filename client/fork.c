@@ -1,0 +1,119 @@
+#include "client/fork.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A waiting fork goes first, or busy threads would keep it out for ever. */
+static pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static _Thread_local unsigned depth;
+static uint64_t forks;
+
+static pthread_mutex_t sockets_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, neph_socket) sockets;
+
+static void before_fork(void)
+{
+    pthread_rwlock_wrlock(&gate);
+}
+
+static void in_parent(void)
+{
+    pthread_rwlock_unlock(&gate);
+}
+
+static void in_child(void)
+{
+    /* Unlocking would hand it to waiting threads that the child does not have. */
+    gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    forks++;
+    for (neph_socket *socket = LIST_FIRST(&sockets); socket; socket = LIST_NEXT(socket, all)) {
+        if (neph_socket_is_ours(socket))
+            close(socket->fd);
+        socket->open = false;
+    }
+    LIST_INIT(&sockets);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(before_fork, in_parent, in_child);
+}
+
+void neph_gate_enter(void)
+{
+    if (depth++ == 0)
+        pthread_rwlock_rdlock(&gate);
+}
+
+void neph_gate_leave(void)
+{
+    if (--depth == 0)
+        pthread_rwlock_unlock(&gate);
+}
+
+void neph_gate_pause(void)
+{
+    if (depth)
+        pthread_rwlock_unlock(&gate);
+}
+
+void neph_gate_resume(void)
+{
+    if (depth)
+        pthread_rwlock_rdlock(&gate);
+}
+
+uint64_t neph_fork_count(void)
+{
+    return forks;
+}
+
+static neph_result open_listed(neph_socket *opened, int family)
+{
+    const int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    NEPH_REQUIRE(fd >= 0, NEPH_ERR_IO);
+    struct stat status;
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) || fstat(fd, &status)) {
+        close(fd);
+        return NEPH_ERR_IO;
+    }
+    *opened =
+        (neph_socket){.open = true, .fd = fd, .device = status.st_dev, .inode = status.st_ino};
+    pthread_mutex_lock(&sockets_lock);
+    LIST_INSERT_HEAD(&sockets, opened, all);
+    pthread_mutex_unlock(&sockets_lock);
+    return NEPH_OK;
+}
+
+neph_result neph_socket_open(neph_socket *opened, int family)
+{
+    neph_gate_enter();
+    const neph_result result = open_listed(opened, family);
+    neph_gate_leave();
+    return result;
+}
+
+bool neph_socket_is_ours(const neph_socket *socket)
+{
+    struct stat status;
+    return socket->open && fstat(socket->fd, &status) == 0 && status.st_dev == socket->device &&
+           status.st_ino == socket->inode;
+}
+
+void neph_socket_close(neph_socket *socket)
+{
+    if (!socket->open)
+        return;
+    neph_gate_enter();
+    pthread_mutex_lock(&sockets_lock);
+    LIST_REMOVE(socket, all);
+    pthread_mutex_unlock(&sockets_lock);
+    if (neph_socket_is_ours(socket))
+        close(socket->fd);
+    socket->open = false;
+    neph_gate_leave();
+}

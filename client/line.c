@@ -1,0 +1,299 @@
+#include "client/line.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Holding back more than this would leave the cluster idle while the threads take their turns. */
+#define MAX_UNFLUSHED 16
+
+#define MAX_ANSWER (4 * NEPH_MAX_MESSAGE)
+
+typedef struct neph_waiter {
+    TAILQ_ENTRY(neph_waiter) queue;
+    neph_question *question;
+    uint64_t tag; /* 0 until it is sent */
+    bool done, waking;
+    neph_result result;
+    sem_t bell;
+} waiter;
+
+static void reset(neph_line *line)
+{
+    neph_connection_drop(&line->connection, NEPH_ERR_CLOSED, NULL);
+    TAILQ_INIT(&line->waiters);
+    line->driver = NULL;
+    line->waking = line->unflushed = 0;
+}
+
+static neph_line *line_to(neph_client *client, const char *address)
+{
+    for (neph_line *line = client->lines; line; line = line->next)
+        if (strcmp(line->connection.address, address) == 0)
+            return line;
+    neph_line *line = calloc(1, sizeof *line);
+    if (!line)
+        return NULL;
+    line->connection.address = address;
+    reset(line);
+    line->next = client->lines;
+    client->lines = line;
+    return line;
+}
+
+static bool is_among(const neph_line *line, neph_line *const *lines, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (lines[i] == line)
+            return true;
+    return false;
+}
+
+neph_result neph_lines_get(neph_client *client, neph_line **lines, size_t *count)
+{
+    const neph_wire_document_t *head = &client->config.chain.head->body;
+    *count = head->combiners_count;
+    for (size_t i = 0; i < *count; i++) {
+        lines[i] = line_to(client, head->combiners[i].address);
+        NEPH_REQUIRE(lines[i], NEPH_ERR_MEMORY);
+    }
+    /* In a child, the sessions are the parent's and the waiters are threads that it lacks. */
+    const bool forked = client->forks != neph_fork_count();
+    client->forks = neph_fork_count();
+    for (neph_line *line = client->lines; line; line = line->next) {
+        const bool unused = line->connection.state != NEPH_DOWN && !line->driver &&
+                            TAILQ_EMPTY(&line->waiters) && !is_among(line, lines, *count);
+        if (forked || unused)
+            reset(line);
+    }
+    return NEPH_OK;
+}
+
+void neph_lines_free(neph_client *client)
+{
+    while (client->lines) {
+        neph_line *line = client->lines;
+        client->lines = line->next;
+        reset(line);
+        free(line);
+    }
+}
+
+static void wake(neph_line *line, waiter *who)
+{
+    if (who->waking || who == line->driver)
+        return;
+    who->waking = true;
+    line->waking++;
+    sem_post(&who->bell);
+}
+
+static void finish(neph_line *line, waiter *who, neph_result result, const char *why)
+{
+    if (result != NEPH_OK)
+        neph_error_set(&who->question->why, "%s", why ? why : neph_result_text(result));
+    who->result = result;
+    who->done = true;
+    TAILQ_REMOVE(&line->waiters, who, queue);
+    wake(line, who);
+}
+
+/* Threads that have been woken are about to run, and most will ask again: their questions can go in
+ * the same record. Each of them calls this, so the last one sends. */
+static void flush_when_due(neph_line *line)
+{
+    if (line->unflushed == 0 || (line->waking > 0 && line->unflushed < MAX_UNFLUSHED))
+        return;
+    line->unflushed = 0;
+    neph_connection_flush(&line->connection);
+}
+
+static void send_question(neph_line *line, waiter *who)
+{
+    who->tag = ++line->last_tag;
+    line->unflushed++;
+    const neph_result result =
+        who->question->send(who->question->context, &line->connection, who->tag);
+    if (result != NEPH_OK)
+        finish(line, who, result, NULL);
+}
+
+static neph_result collect(neph_question *question, const neph_frame *frame, bool *whole)
+{
+    const bool many = question->answer_type == NEPH_WIRE_KEY;
+    *whole = !many || frame->type == NEPH_WIRE_DONE;
+    if (many && *whole)
+        return NEPH_OK;
+    NEPH_REQUIRE(frame->type == question->answer_type, NEPH_ERR_UNEXPECTED);
+    NEPH_REQUIRE(question->answer.size < MAX_ANSWER, NEPH_ERR_TOO_LARGE);
+    if (many) {
+        uint8_t size[4];
+        neph_integer_write(size, sizeof size, frame->body.size);
+        NEPH_TRY(neph_buffer_append(&question->answer, NEPH_SPAN_OF(size)));
+    }
+    return neph_buffer_append(&question->answer, frame->body);
+}
+
+static void deliver(neph_line *line, const neph_frame *frame)
+{
+    waiter *who = TAILQ_FIRST(&line->waiters);
+    while (who && who->tag != frame->tag)
+        who = TAILQ_NEXT(who, queue);
+    if (!who)
+        return; /* it has given up, or this answers a probe */
+    if (frame->type == NEPH_WIRE_REFUSAL) {
+        neph_wire_refusal_t refusal;
+        const neph_result result = neph_refusal_read(&refusal, frame);
+        who->question->refused = true;
+        who->question->number = refusal.number;
+        finish(line, who, result, refusal.text);
+        return;
+    }
+    bool whole;
+    const neph_result result = collect(who->question, frame, &whole);
+    if (whole || result != NEPH_OK)
+        finish(line, who, result, NULL);
+}
+
+static void take_frames(neph_client *client, neph_line *line)
+{
+    neph_chain *chain = &client->config.chain;
+    for (neph_frame frame; neph_connection_next(&line->connection, chain, &frame);) {
+        if (frame.tag) {
+            deliver(line, &frame);
+            continue;
+        }
+        const neph_document *added;
+        neph_error error = {{0}};
+        const neph_result result = neph_chain_add(chain, frame.body, &added, &error);
+        if (result != NEPH_OK)
+            neph_connection_drop(&line->connection, result, error.text);
+    }
+    neph_client_save(client);
+}
+
+static void restart_silence(neph_line *line)
+{
+    line->quiet_ms = neph_steady_ms();
+    line->probed_ms = 0;
+}
+
+static void dial(neph_client *client, neph_line *line, uint64_t patience_ms)
+{
+    neph_endpoints endpoints;
+    pthread_mutex_unlock(&client->lock);
+    neph_endpoints_find(&endpoints, line->connection.address, patience_ms);
+    pthread_mutex_lock(&client->lock);
+    neph_connection_dial(&line->connection, client->channels, &endpoints);
+    restart_silence(line);
+}
+
+static uint64_t silence_ends(const neph_line *line, uint64_t patience_ms)
+{
+    return (line->probed_ms ? line->probed_ms : line->quiet_ms) + patience_ms / 2;
+}
+
+/* A combiner that waits for a slow node still answers a look-up at once; a hung one does not. */
+static void judge_silence(neph_line *line, uint64_t patience_ms)
+{
+    const uint64_t now = neph_steady_ms();
+    if (now < silence_ends(line, patience_ms))
+        return;
+    if (line->probed_ms) {
+        neph_connection_drop(&line->connection, NEPH_ERR_TIMEOUT, "no answer");
+        return;
+    }
+    static const uint8_t no_key[NEPH_HASH_SIZE];
+    const neph_wire_lookup_t probe = {.id = NEPH_SPAN_OF(no_key)};
+    neph_connection_send(&line->connection, NEPH_WIRE_LOOKUP, ++line->last_tag,
+                         NEPH_WIRE(lookup, &probe));
+    neph_connection_flush(&line->connection);
+    line->probed_ms = now;
+}
+
+static void serve(neph_client *client, neph_line *line, uint64_t patience_ms, uint64_t until_ms)
+{
+    neph_connection *connection = &line->connection;
+    const bool was_up = connection->state == NEPH_UP;
+    struct pollfd socket = neph_connection_poll(connection);
+    until_ms = neph_sooner(until_ms, silence_ends(line, patience_ms));
+    pthread_mutex_unlock(&client->lock);
+    neph_wait_for_sockets(&socket, 1, until_ms);
+    pthread_mutex_lock(&client->lock);
+    if (!socket.revents) {
+        judge_silence(line, patience_ms);
+        return;
+    }
+    restart_silence(line);
+    neph_connection_serve(connection, &client->config.chain, socket.revents);
+    take_frames(client, line);
+    if (!was_up && connection->state == NEPH_UP) {
+        for (waiter *who = TAILQ_FIRST(&line->waiters), *next; who; who = next) {
+            next = TAILQ_NEXT(who, queue);
+            send_question(line, who);
+        }
+    }
+    if (!was_up || connection->link.out.size > 0)
+        neph_connection_flush(connection);
+}
+
+static void drive(neph_client *client, neph_line *line, uint64_t patience_ms, uint64_t until_ms)
+{
+    neph_connection *connection = &line->connection;
+    if (connection->state == NEPH_DOWN)
+        dial(client, line, patience_ms);
+    else
+        serve(client, line, patience_ms, until_ms);
+    while (connection->state == NEPH_DOWN && !TAILQ_EMPTY(&line->waiters))
+        finish(line, TAILQ_FIRST(&line->waiters), connection->failure, connection->why.text);
+}
+
+static void follow(neph_client *client, neph_line *line, waiter *self, uint64_t until_ms)
+{
+    pthread_mutex_unlock(&client->lock);
+    neph_wait_for_post(&self->bell, until_ms);
+    pthread_mutex_lock(&client->lock);
+    line->waking -= self->waking;
+    self->waking = false;
+}
+
+static void join(neph_line *line, waiter *self)
+{
+    if (!line->driver && TAILQ_EMPTY(&line->waiters)) {
+        if (line->connection.state != NEPH_DOWN && !neph_socket_is_ours(&line->connection.socket))
+            neph_connection_drop(&line->connection, NEPH_ERR_CLOSED, NULL);
+        restart_silence(line);
+    }
+    TAILQ_INSERT_TAIL(&line->waiters, self, queue);
+    if (line->connection.state == NEPH_UP)
+        send_question(line, self);
+}
+
+neph_result neph_line_ask(neph_client *client, neph_line *line, neph_question *question,
+                          uint64_t patience_ms, uint64_t until_ms)
+{
+    neph_buffer_truncate(&question->answer, 0);
+    question->refused = false;
+    waiter self = {.question = question};
+    sem_init(&self.bell, 0, 0);
+    join(line, &self);
+    while (!self.done) {
+        flush_when_due(line);
+        if (!line->driver)
+            line->driver = &self;
+        if (neph_steady_ms() >= until_ms)
+            finish(line, &self, NEPH_ERR_TIMEOUT, "no answer");
+        else if (line->driver == &self)
+            drive(client, line, patience_ms, until_ms);
+        else
+            follow(client, line, &self, until_ms);
+    }
+    line->waking -= self.waking;
+    if (line->driver == &self)
+        line->driver = NULL;
+    /* The newest waiter's answer comes last, so it will drive the longest. */
+    if (!line->driver && !TAILQ_EMPTY(&line->waiters))
+        wake(line, TAILQ_LAST(&line->waiters, neph_waiters));
+    flush_when_due(line);
+    sem_destroy(&self.bell);
+    return self.result;
+}

@@ -1,0 +1,229 @@
+#include "client/lookup.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/ask.h"
+
+void neph_key_describe(neph_key *key, const neph_wire_record_t *name)
+{
+    const neph_span alias = name->alias.size ? name->alias : NEPH_SPAN_OF(name->key);
+    const neph_span point = name->description.public_key;
+    *key = (neph_key){.alias_size = alias.size,
+                      .curve = (neph_key_curve)name->description.curve,
+                      .use = (neph_key_use)name->description.use,
+                      .public_key_size = point.size};
+    neph_id_copy(key->id, name->key);
+    snprintf(key->name, sizeof key->name, "%s", name->name);
+    memcpy(key->alias, alias.data, alias.size);
+    memcpy(key->public_key, point.data, point.size);
+    memcpy(key->chain_code, name->description.chain_code, sizeof key->chain_code);
+}
+
+static void release_record(neph_record **record)
+{
+    free(*record);
+}
+
+static neph_result read_record(neph_record **record, neph_wire_record_t *body, neph_span encoded,
+                               neph_wire_record_kind_t kind, const neph_chain *chain,
+                               neph_error *error)
+{
+    NEPH_TRY(neph_record_parse(record, chain, encoded, error));
+    NEPH_REQUIRE((*record)->kind == kind, NEPH_ERR_RECORD);
+    NEPH_TRY(neph_record_verify(*record, chain, error));
+    return neph_record_body(body, *record);
+}
+
+static bool is_asked_for(const neph_key *key, const neph_wire_lookup_t *lookup)
+{
+    if (lookup->name[0])
+        return strcmp(key->name, lookup->name) == 0;
+    if (lookup->alias.size)
+        return neph_span_equal_var(lookup->alias, NEPH_SPAN(key->alias, key->alias_size));
+    if (lookup->id.size)
+        return neph_id_equal(lookup->id.data, key->id);
+    return !lookup->after.size || memcmp(key->id, lookup->after.data, sizeof key->id) > 0;
+}
+
+neph_result neph_key_accept(neph_key *key, const neph_wire_key_t *answer,
+                            const neph_wire_lookup_t *lookup, const neph_chain *chain,
+                            neph_error *error)
+{
+    NEPH_CLEANUP(release_record) neph_record *record = NULL;
+    neph_wire_record_t body;
+    NEPH_TRY(read_record(&record, &body, answer->name_record, NEPH_WIRE_RECORD_NAME, chain, error));
+    neph_key named;
+    neph_key_describe(&named, &body);
+    if (!is_asked_for(&named, lookup))
+        return NEPH_FAIL(error, NEPH_ERR_RECORD, "another key than the one asked for");
+    named.state =
+        answer->state < NEPH_STATE_REVOKED ? (neph_key_state)answer->state : NEPH_STATE_REVOKED;
+    named.version = answer->version;
+    named.has_certificate = answer->has_certificates;
+    *key = named;
+    return NEPH_OK;
+}
+
+neph_result neph_lookup_of_name(neph_wire_lookup_t *lookup, const char *name, neph_error *error)
+{
+    NEPH_REQUIRE(name, NEPH_ERR_ARGUMENT);
+    NEPH_TRY(neph_name_check(name, error));
+    *lookup = (neph_wire_lookup_t){0};
+    snprintf(lookup->name, sizeof lookup->name, "%s", name);
+    return NEPH_OK;
+}
+
+neph_result neph_lookup_unknown(const neph_wire_lookup_t *lookup, neph_error *error)
+{
+    static const char remedy[] = "\"nephele key list\" shows the keys that this client may use";
+    if (lookup->name[0])
+        return NEPH_FAIL(error, NEPH_ERR_UNKNOWN_KEY, "no such key: \"%s\"; %s", lookup->name,
+                         remedy);
+    return NEPH_FAIL(error, NEPH_ERR_UNKNOWN_KEY, "no such key; %s", remedy);
+}
+
+typedef struct search {
+    neph_client *client;
+    neph_wire_lookup_t lookup;
+    bool page;
+    neph_buffer keys; /* of neph_key */
+    neph_buffer certificates;
+} search;
+
+static void search_free(search *s)
+{
+    neph_buffer_free(&s->keys);
+    neph_buffer_free(&s->certificates);
+}
+
+static neph_result send_lookup(void *context, neph_connection *connection, uint64_t tag)
+{
+    const search *s = context;
+    neph_connection_send(connection, NEPH_WIRE_LOOKUP, tag, NEPH_WIRE(lookup, &s->lookup));
+    return NEPH_OK;
+}
+
+static neph_result accept_certificates(search *s, neph_span encoded, neph_error *error)
+{
+    NEPH_CLEANUP(release_record) neph_record *record = NULL;
+    neph_wire_record_t body;
+    NEPH_TRY(read_record(&record, &body, encoded, NEPH_WIRE_RECORD_CERTIFICATES,
+                         &s->client->config.chain, error));
+    if (!neph_id_equal(body.key, s->lookup.id.data))
+        return NEPH_FAIL(error, NEPH_ERR_RECORD, "the certificates of another key");
+    return neph_buffer_append(&s->certificates, body.certificates);
+}
+
+static neph_result accept_key(search *s, neph_key *key, neph_span body,
+                              const neph_wire_lookup_t *lookup, neph_error *error)
+{
+    neph_wire_key_t answer;
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(key, &answer), body));
+    NEPH_TRY(neph_key_accept(key, &answer, lookup, &s->client->config.chain, error));
+    if (lookup->with_certificates && answer.certificates_record.size)
+        NEPH_TRY(accept_certificates(s, answer.certificates_record, error));
+    return neph_buffer_append(&s->keys, NEPH_SPAN(key, sizeof *key));
+}
+
+static neph_result accept_keys(void *context, neph_span answer, neph_error *error)
+{
+    search *s = context;
+    neph_buffer_truncate(&s->keys, 0);
+    neph_buffer_truncate(&s->certificates, 0);
+    if (answer.size == 0 && !s->page)
+        return neph_lookup_unknown(&s->lookup, error);
+    neph_wire_lookup_t lookup = s->lookup;
+    neph_key key;
+    for (size_t at = 0; at < answer.size;) {
+        NEPH_REQUIRE(s->page || at == 0, NEPH_ERR_UNEXPECTED);
+        const neph_span body =
+            NEPH_SPAN(answer.data + at + 4, neph_integer_read(answer.data + at, 4));
+        pthread_mutex_lock(&s->client->lock);
+        const neph_result result = accept_key(s, &key, body, &lookup, error);
+        pthread_mutex_unlock(&s->client->lock);
+        NEPH_TRY(result);
+        lookup.after = NEPH_SPAN_OF(key.id);
+        at += 4 + body.size;
+    }
+    return NEPH_OK;
+}
+
+static neph_result look_up(search *s, neph_error *error)
+{
+    NEPH_REQUIRE(s->client, NEPH_ERR_ARGUMENT);
+    neph_question question = {
+        .context = s, .send = send_lookup, .accept = accept_keys, .answer_type = NEPH_WIRE_KEY};
+    return neph_client_ask(s->client, &question, error);
+}
+
+static neph_result find(search *s, neph_key *key, neph_error *error)
+{
+    NEPH_REQUIRE(key, NEPH_ERR_ARGUMENT);
+    NEPH_TRY(look_up(s, error));
+    memcpy(key, s->keys.data, sizeof *key);
+    return NEPH_OK;
+}
+
+neph_status neph_key_find(neph_client *client, const char *name, neph_key *key)
+{
+    neph_error *error = neph_api_enter();
+    NEPH_CLEANUP(search_free) search s = {.client = client};
+    const neph_result result = neph_lookup_of_name(&s.lookup, name, error);
+    return neph_api_leave(result == NEPH_OK ? find(&s, key, error) : result);
+}
+
+neph_status neph_key_find_alias(neph_client *client, const uint8_t *alias, size_t alias_size,
+                                neph_key *key)
+{
+    neph_error *error = neph_api_enter();
+    if (!alias || alias_size == 0 || alias_size > NEPH_KEY_ALIAS_MAX)
+        return neph_api_leave(
+            NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "an alias is 1 to %d bytes", NEPH_KEY_ALIAS_MAX));
+    NEPH_CLEANUP(search_free) search s = {.client = client, .lookup.alias = {alias, alias_size}};
+    return neph_api_leave(find(&s, key, error));
+}
+
+neph_status neph_key_list(neph_client *client, int (*visit)(void *context, const neph_key *key),
+                          void *context)
+{
+    NEPH_CLEANUP(search_free) search s = {.client = client, .page = true};
+    for (neph_key key;; s.lookup.after = NEPH_SPAN_OF(key.id)) {
+        neph_error *error = neph_api_enter();
+        const neph_status status = neph_api_leave(visit ? look_up(&s, error) : NEPH_ERR_ARGUMENT);
+        if (status != NEPH_SUCCESS || s.keys.size == 0)
+            return status;
+        for (size_t at = 0; at < s.keys.size; at += sizeof key) {
+            memcpy(&key, s.keys.data + at, sizeof key);
+            if (visit(context, &key))
+                return NEPH_SUCCESS;
+        }
+    }
+}
+
+static neph_result get_certificates(neph_client *client, const neph_key *key, uint8_t *der,
+                                    size_t *size, neph_error *error)
+{
+    const neph_curve *curve;
+    NEPH_TRY(neph_key_check(&curve, key, error));
+    NEPH_REQUIRE(size, NEPH_ERR_ARGUMENT);
+    NEPH_CLEANUP(search_free) search s = {.client = client};
+    s.lookup = (neph_wire_lookup_t){.id = NEPH_SPAN_OF(key->id), .with_certificates = true};
+    NEPH_TRY(look_up(&s, error));
+    if (s.certificates.size == 0)
+        return NEPH_FAIL(error, NEPH_ERR_UNKNOWN_KEY, "no certificate is stored for key \"%s\"",
+                         key->name);
+    const size_t room = der ? *size : 0;
+    *size = s.certificates.size;
+    if (room < *size)
+        return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "the certificates need %zu bytes", *size);
+    memcpy(der, s.certificates.data, *size);
+    return NEPH_OK;
+}
+
+neph_status neph_key_get_certificates(neph_client *client, const neph_key *key, uint8_t *der,
+                                      size_t *size)
+{
+    return neph_api_leave(get_certificates(client, key, der, size, neph_api_enter()));
+}

@@ -1,0 +1,341 @@
+/* An administrator's run, from the proposal to a certificate that matches it. */
+#include <string.h>
+
+#include "client/session.h"
+#include "protocol/limits.h"
+
+/* How long the last participants may take to store a certificate that one has shown. */
+#define LINGER_MS 1000
+#define LONGEST_PAUSE_MS 250
+
+typedef struct run {
+    neph_session *session;
+    const neph_naming *namings;
+    const neph_dealer *dealer;
+    uint64_t deadline_ms;
+    bool shunned[NEPH_MAX_PARTIES];
+    neph_buffer labels;
+
+    /* Of the attempt in progress. */
+    neph_wire_proposal_t proposal;
+    neph_attempt attempt;
+    bool has_key[NEPH_MAX_NODES], finished[NEPH_MAX_NODES];
+    size_t key_count, finished_count;
+    neph_version *version;
+    neph_error *error;
+} run;
+
+static void run_free(run *r)
+{
+    neph_buffer_free(&r->labels);
+    if (r->version)
+        neph_version_free(r->version);
+}
+
+size_t neph_session_run_capacity(const neph_session *session, size_t dealers)
+{
+    const size_t points = (session->ledger.chain.head->body.threshold + 1) * dealers;
+    return points * NEPH_MAX_RUN_KEYS <= NEPH_MAX_RUN_POINTS ? NEPH_MAX_RUN_KEYS
+                                                             : NEPH_MAX_RUN_POINTS / points;
+}
+
+static neph_result list_labels(run *r)
+{
+    const neph_chain *chain = &r->session->ledger.chain;
+    for (size_t i = 0; i < r->proposal.count; i++) {
+        const neph_naming *naming = &r->namings[i];
+        uint8_t label[NEPH_HASH_SIZE];
+        if (naming->name) {
+            NEPH_TRY(neph_name_check(naming->name, r->error));
+            NEPH_TRY(neph_label_of_name(label, chain, naming->name));
+            NEPH_TRY(neph_buffer_append(&r->labels, NEPH_SPAN_OF(label)));
+        }
+        if (naming->alias.size) {
+            NEPH_TRY(neph_label_of_alias(label, chain, naming->alias));
+            NEPH_TRY(neph_buffer_append(&r->labels, NEPH_SPAN_OF(label)));
+        }
+    }
+    r->proposal.names = neph_buffer_span(&r->labels);
+    return NEPH_OK;
+}
+
+static neph_result name_in_use(const run *r, const neph_wire_refusal_t *refusal)
+{
+    for (size_t i = 0; i < r->proposal.count; i++) {
+        const char *name = r->namings[i].name;
+        uint8_t label[NEPH_HASH_SIZE];
+        if (name && neph_label_of_name(label, &r->session->ledger.chain, name) == NEPH_OK &&
+            neph_span_equal_var(refusal->hash, NEPH_SPAN_OF(label)))
+            return NEPH_FAIL(r->error, NEPH_ERR_NAME_IN_USE,
+                             "the name is in use: a key \"%s\" exists already; choose another",
+                             name);
+    }
+    return NEPH_FAIL(r->error, NEPH_ERR_NAME_IN_USE,
+                     "another key has that name or alias already; choose another");
+}
+
+/* 2t + 1 to make the key, and n - t to record its name. */
+static size_t nodes_needed(const neph_document *head)
+{
+    const size_t quorum = neph_document_quorum(head), receipts = neph_receipts_needed(head);
+    return quorum > receipts ? quorum : receipts;
+}
+
+static bool choose_participants(run *r)
+{
+    const neph_document *head = r->attempt.document = r->session->ledger.chain.head;
+    neph_wire_proposal_t *proposal = &r->proposal;
+    proposal->participants_count = 0;
+    for (size_t i = 0; i < head->body.nodes_count; i++) {
+        neph_party *party = neph_session_node(r->session, head->body.nodes[i].id);
+        if (!party || party->connection.state != NEPH_UP || r->shunned[party->index])
+            continue;
+        r->attempt.parties[proposal->participants_count] = party;
+        proposal->participants[proposal->participants_count++] = party->node;
+    }
+    if (proposal->kind == NEPH_WIRE_RUN_GENERATE) {
+        memcpy(proposal->dealers, proposal->participants, sizeof proposal->dealers);
+        proposal->dealers_count = proposal->participants_count;
+    }
+    return proposal->participants_count >= nodes_needed(head);
+}
+
+static neph_result propose(run *r)
+{
+    neph_session *session = r->session;
+    neph_id_copy(r->proposal.document, r->attempt.document->hash);
+    NEPH_TRY(neph_random_fill(&neph_system_random, r->proposal.nonce, sizeof r->proposal.nonce));
+    NEPH_SCOPED_BUFFER(encoded);
+    NEPH_TRY(neph_wire_encode(&encoded, NEPH_WIRE(proposal, &r->proposal)));
+    NEPH_TRY(neph_run_id(r->attempt.run, &session->ledger.chain, neph_self_id(session->self),
+                         neph_buffer_span(&encoded)));
+    r->attempt.proposal = &r->proposal;
+    r->attempt.tag = neph_session_tags(session, 1);
+    r->key_count = r->finished_count = 0;
+    for (size_t i = 0; i < r->proposal.participants_count; i++) {
+        r->has_key[i] = r->finished[i] = false;
+        neph_party_send_bytes(r->attempt.parties[i], NEPH_WIRE_PROPOSAL, r->attempt.tag,
+                              neph_buffer_span(&encoded));
+    }
+    return NEPH_OK;
+}
+
+static bool header_matches(const run *r, const neph_wire_run_header_t *header)
+{
+    const neph_wire_proposal_t *order = &r->proposal;
+    return neph_id_equal(header->run, r->attempt.run) && header->kind == order->kind &&
+           neph_id_equal(header->document, order->document) && header->number == order->number &&
+           header->curve == order->curve && header->count == order->count &&
+           header->participants_count == order->participants_count &&
+           memcmp(header->participants, order->participants,
+                  order->participants_count * sizeof order->participants[0]) == 0;
+}
+
+/* A new key has the use that was ordered; one that was dealt has its chain code and public key too.
+ */
+static bool leaves_match(const run *r, const neph_version *version)
+{
+    const neph_wire_proposal_t *order = &r->proposal;
+    const size_t base_size = neph_leaf_size(version->curve, order->base_threshold);
+    for (size_t i = 0; i < order->count; i++) {
+        const neph_leaf leaf = neph_version_leaf(version, i);
+        if (order->kind == NEPH_WIRE_RUN_GENERATE) {
+            if (leaf.use != order->use)
+                return false;
+            continue;
+        }
+        const neph_leaf base =
+            neph_leaf_view(version->curve, neph_span_item(order->base_leaves, i, base_size));
+        if (leaf.use != base.use || !neph_id_equal(leaf.chain_code, base.chain_code) ||
+            !neph_span_equal_var(leaf.public_key, base.public_key))
+            return false;
+    }
+    return true;
+}
+
+static neph_result take_certificate(run *r, neph_span body)
+{
+    neph_wire_certificate_t certificate;
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(certificate, &certificate), body));
+    NEPH_REQUIRE(header_matches(r, &certificate.header), NEPH_ERR_RUN);
+    neph_version *version;
+    NEPH_TRY(neph_version_make(&version, &r->session->ledger.chain, &certificate.header,
+                               certificate.leaves));
+    const neph_result result = leaves_match(r, version)
+                                   ? neph_version_certify(version, certificate.signatures)
+                                   : NEPH_ERR_RUN;
+    if (result == NEPH_OK)
+        r->version = version;
+    else
+        neph_version_free(version);
+    return result;
+}
+
+static neph_result take_run_key(run *r, size_t index, neph_span body)
+{
+    neph_wire_run_key_t key;
+    if (!r->dealer || r->has_key[index] ||
+        neph_wire_decode(NEPH_WIRE(run_key, &key), body) != NEPH_OK ||
+        !neph_id_equal(key.run, r->attempt.run))
+        return NEPH_OK;
+    r->has_key[index] = true;
+    memcpy(r->attempt.run_keys[index], key.key, sizeof key.key);
+    if (++r->key_count < r->proposal.participants_count)
+        return NEPH_OK;
+    return r->dealer->deal(r->dealer->context, &r->attempt, r->error);
+}
+
+static void shun(run *r, const neph_wire_refusal_t *refusal, bool shunned)
+{
+    for (size_t i = 0; i < refusal->nodes_count; i++) {
+        const neph_party *party = neph_session_node(r->session, refusal->nodes[i]);
+        if (party)
+            r->shunned[party->index] = shunned;
+    }
+}
+
+/* Sets `*again` if another attempt may do better. */
+static neph_result take_refusal(run *r, const neph_party *party, const neph_frame *frame,
+                                bool *again)
+{
+    neph_wire_refusal_t refusal;
+    const neph_result result = neph_refusal_read(&refusal, frame);
+    *again = true;
+    switch (result) {
+    case NEPH_ERR_NAME_IN_USE:
+        *again = false;
+        return name_in_use(r, &refusal);
+    case NEPH_ERR_LEFT_OUT:
+        shun(r, &refusal, false);
+        break;
+    case NEPH_ERR_TIMEOUT:
+    case NEPH_ERR_DEALING:
+    case NEPH_ERR_STORE:
+        shun(r, &refusal, true);
+        break;
+    case NEPH_ERR_NUMBER:
+        if (refusal.number >= r->proposal.number && refusal.number < UINT64_MAX)
+            r->proposal.number = refusal.number + 1;
+        break;
+    case NEPH_ERR_BUSY:
+    case NEPH_ERR_STARTING:
+    case NEPH_ERR_QUORUM:
+    case NEPH_ERR_OLD_DOCUMENT:
+    case NEPH_ERR_UNKNOWN_DOCUMENT:
+        break;
+    default:
+        *again = false;
+    }
+    char ids[NEPH_IDS_TEXT];
+    if (refusal.nodes_count == 0)
+        return NEPH_FAIL(r->error, result, "node %u: %s", party->node, refusal.text);
+    return NEPH_FAIL(r->error, result, "node %u: %s (node%s %s)", party->node, refusal.text,
+                     refusal.nodes_count == 1 ? "" : "s",
+                     neph_ids_text(ids, refusal.nodes, refusal.nodes_count));
+}
+
+/* A participant's last word in an attempt that has no certificate yet. */
+static neph_result take_outcome(run *r, neph_party *party, const neph_frame *frame, bool *again)
+{
+    if (frame->type == NEPH_WIRE_REFUSAL)
+        return take_refusal(r, party, frame, again);
+    *again = true;
+    if (frame->type == NEPH_WIRE_TYPE_NONE)
+        return NEPH_FAIL(r->error, NEPH_ERR_QUORUM, "node %u left the run: %s", party->node,
+                         party->connection.why.text);
+    if (frame->type == NEPH_WIRE_CERTIFICATE && take_certificate(r, frame->body) == NEPH_OK)
+        return NEPH_OK;
+    r->shunned[party->index] = true;
+    return NEPH_FAIL(r->error, NEPH_ERR_RUN,
+                     "node %u answered with no valid certificate for this order", party->node);
+}
+
+static neph_result attempt(run *r, bool *again)
+{
+    *again = false;
+    NEPH_TRY(propose(r));
+    const size_t count = r->proposal.participants_count;
+    for (uint64_t until = r->deadline_ms; r->finished_count < count;) {
+        neph_frame frame;
+        neph_party *party = neph_session_await(r->session, until, &frame);
+        if (!party)
+            break;
+        const size_t index = neph_ids_find(r->proposal.participants, count, party->node);
+        if (index == NEPH_NOT_LISTED || r->finished[index] ||
+            (frame.tag != r->attempt.tag && party->connection.state == NEPH_UP))
+            continue;
+        if (frame.type == NEPH_WIRE_RUN_KEY) {
+            NEPH_TRY(take_run_key(r, index, frame.body));
+            continue;
+        }
+        r->finished[index] = true;
+        r->finished_count++;
+        if (!r->version) {
+            NEPH_TRY(take_outcome(r, party, &frame, again));
+            until = neph_sooner(until, neph_steady_ms() + LINGER_MS);
+        }
+    }
+    *again = false;
+    if (!r->version)
+        return NEPH_FAIL(r->error, NEPH_ERR_TIMEOUT,
+                         "the nodes did not finish within the time-out; see \"nephele status\"");
+    return NEPH_OK;
+}
+
+static neph_result drive(run *r)
+{
+    neph_session *session = r->session;
+    neph_result result = NEPH_ERR_QUORUM;
+    for (uint64_t pause_ms = 10;; pause_ms = neph_sooner(2 * pause_ms, LONGEST_PAUSE_MS)) {
+        NEPH_TRY(neph_session_reach(session, nodes_needed(session->ledger.chain.head), r->error));
+        NEPH_TRY(neph_session_check_administrator(session, r->error));
+        if (choose_participants(r)) {
+            bool again;
+            result = attempt(r, &again);
+            if (!again)
+                return result;
+        } else if (result == NEPH_ERR_DEALING || result == NEPH_ERR_STORE) {
+            return NEPH_FAIL(r->error, result, "%s, and too few other nodes are up",
+                             r->error->text);
+        } else {
+            /* Those that were slow are needed after all. */
+            memset(r->shunned, 0, sizeof r->shunned);
+        }
+        const uint64_t resume_ms = neph_steady_ms() + pause_ms;
+        if (resume_ms >= r->deadline_ms)
+            return result;
+        for (neph_frame frame; neph_session_await(session, resume_ms, &frame);)
+            continue;
+    }
+}
+
+neph_result neph_session_run(neph_session *session, const neph_wire_proposal_t *order,
+                             const neph_naming *namings, const neph_dealer *dealer,
+                             neph_version **version, neph_error *error)
+{
+    *version = NULL;
+    const neph_curve *curve = neph_curve_by_id(order->curve);
+    NEPH_REQUIRE(curve && order->count > 0, NEPH_ERR_ARGUMENT);
+    NEPH_REQUIRE(order->kind == NEPH_WIRE_RUN_GENERATE ||
+                     (dealer && order->base_leaves.size ==
+                                    order->count * neph_leaf_size(curve, order->base_threshold)),
+                 NEPH_ERR_ARGUMENT);
+    neph_error why = {{0}};
+    NEPH_CLEANUP(run_free) run r = {.session = session, .namings = namings, .dealer = dealer};
+    r.error = &why;
+    r.proposal = *order;
+    r.proposal.number = order->number ? order->number : 1;
+
+    /* The time-out is for the whole run, with its attempts and what it waits for between them. */
+    const uint64_t last_ms = session->last_ms;
+    session->last_ms = r.deadline_ms = neph_session_deadline(session);
+    neph_result result = list_labels(&r);
+    if (result == NEPH_OK)
+        result = drive(&r);
+    session->last_ms = last_ms;
+    if (result != NEPH_OK)
+        return NEPH_FAIL(error, result, "%s", why.text[0] ? why.text : neph_result_text(result));
+    *version = r.version;
+    r.version = NULL;
+    return NEPH_OK;
+}

@@ -1,0 +1,175 @@
+/* Signing, and the derivation of public keys. */
+#include <string.h>
+
+#include "client/ask.h"
+#include "threshold/bip32.h"
+
+_Static_assert(NEPH_PATH_MAX == NEPH_MAX_PATH_STEPS, "the public limit is the protocol's");
+_Static_assert(NEPH_SIGNATURE_MAX == NEPH_MAX_DER_SIGNATURE_SIZE, "DER is the longest form");
+
+typedef struct signing {
+    neph_client *client;
+    const neph_curve *curve;
+    const uint8_t *public_key;
+    neph_wire_request_t request;
+    neph_signature signature;
+} signing;
+
+/* A retry keeps its nonce, and its bytes while they are good, so that a limit charges it once. */
+static neph_result send_request(void *context, neph_connection *connection, uint64_t tag)
+{
+    signing *s = context;
+    const neph_client_config *config = &s->client->config;
+    const uint64_t now = neph_wall_ms();
+    if (s->request.expiry_ms < now + NEPH_REQUEST_LIFE_MS / 2)
+        s->request.expiry_ms = now + NEPH_REQUEST_LIFE_MS;
+    s->request.document_version = config->chain.head->body.version;
+    NEPH_SCOPED_BUFFER(request);
+    NEPH_SCOPED_BUFFER(macs);
+    NEPH_TRY(neph_buffer_reserve(&request, NEPH_MAX_REQUEST));
+    NEPH_TRY(neph_wire_encode(&request, NEPH_WIRE(request, &s->request)));
+    NEPH_TRY(neph_macs_write(&macs, &s->client->macs, &config->chain, config->self,
+                             neph_buffer_span(&request)));
+    const neph_wire_sign_t sign = {neph_buffer_span(&request), neph_buffer_span(&macs)};
+    neph_connection_send(connection, NEPH_WIRE_SIGN, tag, NEPH_WIRE(sign, &sign));
+    return NEPH_OK;
+}
+
+static neph_result accept_signature(void *context, neph_span answer, neph_error *error)
+{
+    (void)error;
+    signing *s = context;
+    neph_wire_outcome_t outcome;
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(outcome, &outcome), answer));
+    NEPH_TRY(neph_signature_read(s->curve, &s->signature, outcome.signature));
+    return neph_verifiers_check(&s->client->verifiers, s->curve, s->public_key, s->request.digest,
+                                &s->signature);
+}
+
+static neph_result derive(neph_derived_key *derived, const neph_key *key, const uint32_t *path,
+                          size_t depth, neph_error *error)
+{
+    const neph_curve *curve;
+    NEPH_TRY(neph_key_check(&curve, key, error));
+    NEPH_REQUIRE(path || depth == 0, NEPH_ERR_ARGUMENT);
+    if (curve != &neph_secp256k1)
+        return NEPH_FAIL(error, NEPH_ERR_PATH,
+                         "key \"%s\" is on %s, and BIP32 derives only from secp256k1 keys",
+                         key->name, curve->name);
+    if (depth > NEPH_PATH_MAX)
+        return NEPH_FAIL(error, NEPH_ERR_PATH, "a path has at most %d steps", NEPH_PATH_MAX);
+    for (size_t i = 0; i < depth; i++)
+        if (path[i] >= NEPH_BIP32_HARDENED)
+            return NEPH_FAIL(error, NEPH_ERR_PATH,
+                             "step %zu of the path is hardened, which would need the private key "
+                             "in one place; use plain steps, or another key",
+                             i + 1);
+    return neph_bip32_derive(derived, NEPH_SPAN(key->public_key, key->public_key_size),
+                             key->chain_code, path, depth);
+}
+
+neph_status neph_key_derive(const neph_key *key, const uint32_t *path, size_t depth,
+                            uint8_t public_key[65], uint8_t chain_code[32])
+{
+    neph_error *error = neph_api_enter();
+    neph_derived_key derived;
+    const neph_result result =
+        public_key ? derive(&derived, key, path, depth, error) : NEPH_ERR_ARGUMENT;
+    if (result == NEPH_OK) {
+        memcpy(public_key, derived.public_key, sizeof derived.public_key);
+        if (chain_code)
+            memcpy(chain_code, derived.chain_code, sizeof derived.chain_code);
+    }
+    return neph_api_leave(result);
+}
+
+/* Before asking, so that too little room never costs a signature. */
+static neph_result check_room(const neph_curve *curve, neph_signature_format format,
+                              const uint8_t *signature, size_t *size, neph_error *error)
+{
+    NEPH_REQUIRE(size, NEPH_ERR_ARGUMENT);
+    size_t most = 2 * curve->scalar_size;
+    if (format == NEPH_FORMAT_DER)
+        most += NEPH_MAX_DER_SIGNATURE_SIZE - NEPH_MAX_RAW_SIGNATURE_SIZE;
+    else if (format == NEPH_FORMAT_RECOVERABLE)
+        most += 1;
+    else if (format != NEPH_FORMAT_RAW)
+        return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "unknown signature format %d", (int)format);
+    if (signature && *size >= most)
+        return NEPH_OK;
+    *size = most;
+    return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "the signature needs room for %zu bytes", most);
+}
+
+static size_t write_signature(const signing *s, neph_signature_format format, uint8_t *out)
+{
+    if (format == NEPH_FORMAT_DER) {
+        uint8_t der[NEPH_MAX_DER_SIGNATURE_SIZE];
+        const size_t size = neph_signature_write_der(s->curve, der, &s->signature);
+        memcpy(out, der, size);
+        return size;
+    }
+    size_t size = 2 * s->curve->scalar_size;
+    neph_signature_write(s->curve, out, &s->signature);
+    if (format == NEPH_FORMAT_RECOVERABLE)
+        out[size++] = s->signature.recovery;
+    return size;
+}
+
+static neph_result sign(neph_client *client, const neph_key *key, const uint32_t *path,
+                        size_t depth, neph_span digest, neph_signature_format format, uint8_t *out,
+                        size_t *size, neph_error *error)
+{
+    NEPH_REQUIRE(client, NEPH_ERR_ARGUMENT);
+    signing s = {.client = client, .request.digest = digest};
+    NEPH_TRY(neph_key_check(&s.curve, key, error));
+    if (!digest.data || digest.size == 0 || digest.size > NEPH_MAX_DIGEST)
+        return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "a digest is 1 to %d bytes, not %zu",
+                         NEPH_MAX_DIGEST, digest.data ? digest.size : 0);
+    if (key->use != NEPH_USE_SIGN)
+        return NEPH_FAIL(error, NEPH_ERR_KEY_USE,
+                         "key \"%s\" was made for key agreement and never signs; use another key",
+                         key->name);
+    NEPH_TRY(check_room(s.curve, format, out, size, error));
+
+    s.public_key = key->public_key;
+    neph_derived_key derived;
+    uint8_t steps[4 * NEPH_PATH_MAX];
+    if (depth > 0) {
+        NEPH_TRY(derive(&derived, key, path, depth, error));
+        s.public_key = derived.public_key;
+        for (size_t i = 0; i < depth; i++)
+            neph_integer_write(steps + 4 * i, 4, path[i]);
+        s.request.path = NEPH_SPAN(steps, 4 * depth);
+    }
+    neph_id_copy(s.request.client, neph_self_id(client->config.self));
+    neph_id_copy(s.request.key, key->id);
+    NEPH_TRY(neph_random_fill(&neph_system_random, s.request.nonce, sizeof s.request.nonce));
+
+    neph_question question = {.context = &s,
+                              .send = send_request,
+                              .accept = accept_signature,
+                              .answer_type = NEPH_WIRE_SIGNATURE};
+    const neph_result result = neph_client_ask(client, &question, error);
+    if (result != NEPH_OK)
+        return NEPH_FAIL(error, result, "cannot sign with key \"%s\": %s", key->name,
+                         error->text[0] ? error->text : neph_result_text(result));
+    *size = write_signature(&s, format, out);
+    return NEPH_OK;
+}
+
+neph_status neph_key_sign_derived(neph_client *client, const neph_key *key, const uint32_t *path,
+                                  size_t depth, const uint8_t *digest, size_t digest_size,
+                                  neph_signature_format format, uint8_t *signature, size_t *size)
+{
+    return neph_api_leave(sign(client, key, path, depth, NEPH_SPAN(digest, digest_size), format,
+                               signature, size, neph_api_enter()));
+}
+
+neph_status neph_key_sign(neph_client *client, const neph_key *key, const uint8_t *digest,
+                          size_t digest_size, neph_signature_format format, uint8_t *signature,
+                          size_t *size)
+{
+    return neph_key_sign_derived(client, key, NULL, 0, digest, digest_size, format, signature,
+                                 size);
+}
