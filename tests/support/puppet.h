@@ -1,0 +1,112 @@
+/* A party that a test plays: it holds a real identity of the roster, and sends any frame.
+ *
+ * By itself it only dials whom it is told to send to, greets, answers a ping with the same ping,
+ * and adds the documents, records and certificates that it is sent to its ledger. The functions
+ * that wait run the world. */
+#ifndef NEPH_TESTS_PUPPET_H
+#define NEPH_TESTS_PUPPET_H
+
+#include "protocol/link.h"
+#include "tests/support/world.h"
+
+#define PUPPET_PATIENCE_MS 6000
+
+typedef struct puppet_frame {
+    struct puppet_frame *next;
+    world_process *from;
+    uint32_t type;
+    uint64_t tag;
+    neph_span body;
+    neph_wire_refusal_t refusal; /* decoded, if it is one; else all zeros, which is NEPH_OK */
+} puppet_frame;
+
+typedef struct puppet_link puppet_link;
+
+typedef struct puppet {
+    world_process *process;
+    const neph_self *self;
+    neph_ledger ledger; /* starts with the first document */
+    bool mute;          /* it answers no ping */
+
+    /* Private. */
+    puppet_link *links;
+    puppet_frame *inbox, *taken;
+    uint64_t dials, tags, sequence;
+    struct neph_mac_key *mac_keys[1 + NEPH_MAX_NODES + ROSTER_SPARE_NODES];
+} puppet;
+
+/* Starts in a process's place, a node's or combiner's too, and lasts until that goes down. */
+puppet *puppet_make(world_process *process);
+
+/* A tag that it has not used yet. */
+uint64_t puppet_tag(puppet *p);
+
+/* What is sent leaves once the world runs, and is lost if the link fails. */
+void puppet_send(puppet *p, world_process *to, uint32_t type, uint64_t tag, neph_wire body);
+void puppet_send_bytes(puppet *p, world_process *to, uint32_t type, uint64_t tag, neph_span body);
+void puppet_send_unframed(puppet *p, world_process *to, neph_span bytes);
+
+/* Waits until the greeting is over or has failed. */
+bool puppet_connect(puppet *p, world_process *to);
+bool puppet_is_linked(const puppet *p, const world_process *to);
+void puppet_disconnect(puppet *p, world_process *to);
+
+/* Takes the oldest frame that fits out of the inbox, or gives NULL. NULL fits any sender, 0 any
+ * type, and PUPPET_ANY_TAG any tag. The frame lasts until puppet_forget, which empties the inbox.
+ */
+#define PUPPET_ANY_TAG UINT64_MAX
+const puppet_frame *puppet_take(puppet *p, const world_process *from, uint32_t type, uint64_t tag);
+const puppet_frame *puppet_await(puppet *p, const world_process *from, uint32_t type, uint64_t tag,
+                                 uint64_t ms);
+void puppet_forget(puppet *p);
+
+/* Waits for the next frame of the answer under a tag. Never NULL: in its stead comes the refusal
+ * that ended the link, or one of NEPH_ERR_CLOSED or NEPH_ERR_TIMEOUT. */
+const puppet_frame *puppet_answer(puppet *p, world_process *from, uint64_t tag);
+const puppet_frame *puppet_answer_within(puppet *p, world_process *from, uint64_t tag, uint64_t ms);
+const puppet_frame *puppet_ask(puppet *p, world_process *to, uint32_t type, neph_wire body);
+
+/* What administrators and clients do. Orders go to the processes that are up and not hung. */
+
+/* puppet_generate among the members of the head, and then puppet_name_key. */
+neph_result puppet_create_key(puppet *p, const char *name, const neph_curve *curve,
+                              uint8_t key[NEPH_HASH_SIZE]);
+neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve,
+                            const uint32_t *participants, size_t count,
+                            uint8_t key[NEPH_HASH_SIZE]);
+neph_result puppet_name_key(puppet *p, const char *name, const uint8_t key[NEPH_HASH_SIZE]);
+
+/* Sends a DOCUMENT or RECORD to every node that the chain has ever named, and to the combiners. It
+ * succeeds at n - t receipts from members of the head that it had before. */
+neph_result puppet_publish(puppet *p, uint32_t type, neph_span encoded);
+
+/* Gives the record a sequence unless it has one, signs it and publishes it. */
+neph_result puppet_publish_record(puppet *p, neph_wire_record_t body);
+
+/* Has administrator 0 sign a document, such as roster_next gives, and publishes it. */
+neph_result puppet_publish_document(puppet *p, const neph_wire_document_t *body);
+
+neph_result puppet_set_state(puppet *p, const uint8_t key[NEPH_HASH_SIZE],
+                             neph_wire_key_state_t state);
+neph_result puppet_set_schedule(puppet *p, neph_wire_schedule_t schedule);
+neph_result puppet_enrol(puppet *p, const world_process *client, bool allowed);
+neph_result puppet_grant(puppet *p, const world_process *client, const uint8_t key[NEPH_HASH_SIZE],
+                         bool allowed);
+
+/* Brings the ledger up to a node's or combiner's. Not for a client. */
+neph_result puppet_fetch(puppet *p, world_process *from);
+neph_result puppet_report(puppet *p, world_process *from, neph_wire_report_t *report);
+
+/* A fresh request, which borrows the digest; and a request's bytes with a MAC for every node that
+ * the chain has named, which the message borrows from `storage`. */
+neph_wire_request_t puppet_request(puppet *p, const uint8_t key[NEPH_HASH_SIZE], neph_span digest);
+neph_wire_sign_t puppet_authorise(puppet *p, const neph_wire_request_t *request,
+                                  neph_buffer *storage);
+
+/* Asks a combiner, and verifies its answer by the key in `ledger`. */
+neph_result puppet_sign(puppet *p, world_process *combiner, const uint8_t key[NEPH_HASH_SIZE],
+                        neph_span digest);
+neph_result puppet_verify(const neph_ledger *ledger, const uint8_t key[NEPH_HASH_SIZE],
+                          neph_span digest, neph_span outcome);
+
+#endif

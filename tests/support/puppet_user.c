@@ -1,0 +1,277 @@
+/* What a puppet does as an administrator or a client. */
+#include <stdio.h>
+
+#include "protocol/request.h"
+#include "tests/support/puppet.h"
+#include "threshold/ecdsa.h"
+
+static bool answers(const world_process *process)
+{
+    return process->up && !process->hung;
+}
+
+static neph_result expect(const puppet_frame *frame, uint32_t type)
+{
+    if (frame->type == NEPH_WIRE_REFUSAL)
+        return (neph_result)frame->refusal.result;
+    return frame->type == type ? NEPH_OK : NEPH_ERR_UNEXPECTED;
+}
+
+/* Several answers share one deadline. */
+static const puppet_frame *answer_by(puppet *p, world_process *from, uint64_t tag, uint64_t by_ms)
+{
+    const uint64_t now_ms = p->process->world->now_ms;
+    const puppet_frame *frame =
+        puppet_answer_within(p, from, tag, by_ms > now_ms ? by_ms - now_ms : 0);
+    if (frame->refusal.result == NEPH_ERR_TIMEOUT)
+        puppet_disconnect(p, from);
+    return frame;
+}
+
+static uint64_t next_number(puppet *p)
+{
+    const uint64_t wall_ms = world_wall_ms(p->process);
+    return p->sequence = wall_ms > p->sequence ? wall_ms : p->sequence + 1;
+}
+
+static neph_result key_of_certificate(puppet *p, neph_span body, uint8_t key[NEPH_HASH_SIZE])
+{
+    neph_wire_certificate_t certificate;
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(certificate, &certificate), body));
+    const neph_version *version = neph_table_find(&p->ledger.versions, certificate.hash);
+    NEPH_REQUIRE(version && version->header.kind == NEPH_WIRE_RUN_GENERATE, NEPH_ERR_RUN);
+    neph_id_copy(key, version->key_ids[0]);
+    return NEPH_OK;
+}
+
+neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve,
+                            const uint32_t *participants, size_t count, uint8_t key[NEPH_HASH_SIZE])
+{
+    world *w = p->process->world;
+    uint8_t label[NEPH_HASH_SIZE];
+    NEPH_TRY(neph_label_of_name(label, &p->ledger.chain, name));
+    neph_wire_proposal_t proposal = {.kind = NEPH_WIRE_RUN_GENERATE,
+                                     .number = next_number(p),
+                                     .curve = curve->id,
+                                     .participants_count = (pb_size_t)count,
+                                     .dealers_count = (pb_size_t)count,
+                                     .count = 1,
+                                     .use = NEPH_WIRE_KEY_USE_SIGN,
+                                     .names = NEPH_SPAN_OF(label)};
+    neph_id_copy(proposal.document, p->ledger.chain.head->hash);
+    seeded_fill(&p->process->generator, proposal.nonce, sizeof proposal.nonce);
+    for (size_t i = 0; i < count; i++)
+        proposal.participants[i] = proposal.dealers[i] = participants[i];
+
+    const uint64_t tag = puppet_tag(p), by_ms = w->now_ms + PUPPET_PATIENCE_MS;
+    for (size_t i = 0; i < count; i++)
+        puppet_send(p, w->nodes[participants[i]], NEPH_WIRE_PROPOSAL, tag,
+                    NEPH_WIRE(proposal, &proposal));
+    neph_result outcome = NEPH_ERR_QUORUM;
+    for (size_t i = 0; i < count; i++) {
+        const puppet_frame *frame = answer_by(p, w->nodes[participants[i]], tag, by_ms);
+        neph_result result = expect(frame, NEPH_WIRE_CERTIFICATE);
+        if (result == NEPH_OK)
+            result = key_of_certificate(p, frame->body, key);
+        if (i == 0 || result == NEPH_OK)
+            outcome = result;
+    }
+    return outcome;
+}
+
+neph_result puppet_name_key(puppet *p, const char *name, const uint8_t key[NEPH_HASH_SIZE])
+{
+    const neph_ledger_key *known = neph_ledger_key_by_id(&p->ledger, key);
+    NEPH_REQUIRE(known && known->version, NEPH_ERR_UNKNOWN_KEY);
+    const neph_leaf leaf = neph_version_leaf(known->version, known->index);
+    NEPH_SCOPED_BUFFER(public_key);
+    NEPH_TRY(neph_buffer_append(&public_key, leaf.public_key));
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_NAME,
+                               .has_description = true,
+                               .description = {.curve = known->version->curve->id,
+                                               .use = leaf.use,
+                                               .public_key = neph_buffer_span(&public_key)}};
+    neph_id_copy(body.description.chain_code, leaf.chain_code);
+    neph_id_copy(body.key, key);
+    (void)snprintf(body.name, sizeof body.name, "%s", name);
+    return puppet_publish_record(p, body);
+}
+
+neph_result puppet_create_key(puppet *p, const char *name, const neph_curve *curve,
+                              uint8_t key[NEPH_HASH_SIZE])
+{
+    const neph_wire_document_t *head = &p->ledger.chain.head->body;
+    uint32_t participants[NEPH_MAX_NODES];
+    size_t count = 0;
+    for (size_t i = 0; i < head->nodes_count; i++)
+        if (answers(p->process->world->nodes[head->nodes[i].id]))
+            participants[count++] = head->nodes[i].id;
+    NEPH_TRY(puppet_generate(p, name, curve, participants, count, key));
+    return puppet_name_key(p, name, key);
+}
+
+neph_result puppet_publish(puppet *p, uint32_t type, neph_span encoded)
+{
+    world *w = p->process->world;
+    const neph_document *head = p->ledger.chain.head;
+    const uint64_t tag = puppet_tag(p), by_ms = w->now_ms + PUPPET_PATIENCE_MS;
+    world_process *asked[WORLD_MAX_PROCESSES];
+    size_t count = 0, receipts = 0;
+    for (uint32_t id = 1; id <= head->body.last_node_id; id++)
+        if (neph_chain_node(&p->ledger.chain, id) && answers(w->nodes[id]))
+            asked[count++] = w->nodes[id];
+    for (size_t i = 0; i < NEPH_COUNT(w->combiners); i++)
+        if (answers(w->combiners[i]))
+            asked[count++] = w->combiners[i];
+    for (size_t i = 0; i < count; i++)
+        puppet_send_bytes(p, asked[i], type, tag, encoded);
+
+    neph_result refusal = NEPH_ERR_QUORUM;
+    for (size_t i = 0; i < count; i++) {
+        const neph_result result = expect(answer_by(p, asked[i], tag, by_ms), NEPH_WIRE_RECEIPT);
+        if (!neph_document_node(head, asked[i]->node))
+            continue;
+        receipts += result == NEPH_OK;
+        refusal = result == NEPH_OK ? refusal : result;
+    }
+    return receipts + head->body.threshold >= head->body.nodes_count ? NEPH_OK : refusal;
+}
+
+neph_result puppet_publish_record(puppet *p, neph_wire_record_t body)
+{
+    NEPH_SCOPED_BUFFER(encoded);
+    if (body.sequence == 0)
+        body.sequence = next_number(p);
+    NEPH_TRY(neph_record_make(&encoded, &p->ledger.chain, &body, p->self));
+    const neph_result published = puppet_publish(p, NEPH_WIRE_RECORD, neph_buffer_span(&encoded));
+    const neph_result kept = neph_ledger_restore_record(&p->ledger, neph_buffer_span(&encoded));
+    return published != NEPH_OK ? published : kept;
+}
+
+neph_result puppet_publish_document(puppet *p, const neph_wire_document_t *body)
+{
+    NEPH_SCOPED_BUFFER(storage);
+    const neph_span encoded = roster_sign(p->process->world->roster, &storage, body, 1);
+    const neph_result published = puppet_publish(p, NEPH_WIRE_DOCUMENT, encoded);
+    const neph_result kept = neph_ledger_add_document(&p->ledger, encoded, NULL, NULL);
+    return published != NEPH_OK ? published : kept;
+}
+
+neph_result puppet_set_state(puppet *p, const uint8_t key[NEPH_HASH_SIZE],
+                             neph_wire_key_state_t state)
+{
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_STATE, .state = state};
+    neph_id_copy(body.key, key);
+    return puppet_publish_record(p, body);
+}
+
+neph_result puppet_set_schedule(puppet *p, neph_wire_schedule_t schedule)
+{
+    return puppet_publish_record(p, (neph_wire_record_t){.kind = NEPH_WIRE_RECORD_SCHEDULE,
+                                                         .has_schedule = true,
+                                                         .schedule = schedule});
+}
+
+neph_result puppet_enrol(puppet *p, const world_process *client, bool allowed)
+{
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_CLIENT,
+                               .has_identity = true,
+                               .identity = *neph_self_identity(client->party->self),
+                               .allowed = allowed};
+    neph_id_copy(body.client, neph_self_id(client->party->self));
+    (void)snprintf(body.name, sizeof body.name, "%s", client->name);
+    return puppet_publish_record(p, body);
+}
+
+neph_result puppet_grant(puppet *p, const world_process *client, const uint8_t key[NEPH_HASH_SIZE],
+                         bool allowed)
+{
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_GRANT, .allowed = allowed};
+    neph_id_copy(body.key, key);
+    neph_id_copy(body.client, neph_self_id(client->party->self));
+    return puppet_publish_record(p, body);
+}
+
+neph_result puppet_fetch(puppet *p, world_process *from)
+{
+    const uint64_t tag = puppet_tag(p);
+    for (uint32_t bucket = 0; bucket < NEPH_TABLE_BUCKETS; bucket++)
+        puppet_send(p, from, NEPH_WIRE_FETCH, tag,
+                    NEPH_WIRE(fetch, &(neph_wire_fetch_t){.bucket = bucket}));
+    for (uint32_t done = 0; done < NEPH_TABLE_BUCKETS;) {
+        const puppet_frame *frame = puppet_answer(p, from, tag);
+        NEPH_TRY((neph_result)frame->refusal.result);
+        done += frame->type == NEPH_WIRE_DONE;
+    }
+    return NEPH_OK;
+}
+
+neph_result puppet_report(puppet *p, world_process *from, neph_wire_report_t *report)
+{
+    const puppet_frame *frame = puppet_ask(p, from, NEPH_WIRE_ASK_REPORT, NEPH_NO_BODY);
+    NEPH_TRY(expect(frame, NEPH_WIRE_REPORT));
+    return neph_wire_decode(NEPH_WIRE(report, report), frame->body);
+}
+
+neph_wire_request_t puppet_request(puppet *p, const uint8_t key[NEPH_HASH_SIZE], neph_span digest)
+{
+    neph_wire_request_t request = {.digest = digest,
+                                   .expiry_ms = world_wall_ms(p->process) + NEPH_REQUEST_LIFE_MS,
+                                   .document_version = p->ledger.chain.head->body.version};
+    neph_id_copy(request.client, neph_self_id(p->self));
+    neph_id_copy(request.key, key);
+    seeded_fill(&p->process->generator, request.nonce, sizeof request.nonce);
+    return request;
+}
+
+neph_wire_sign_t puppet_authorise(puppet *p, const neph_wire_request_t *request,
+                                  neph_buffer *storage)
+{
+    const neph_chain *chain = &p->ledger.chain;
+    neph_buffer_truncate(storage, 0);
+    MUST(neph_wire_encode(storage, NEPH_WIRE(request, request)));
+    const size_t size = storage->size;
+    for (uint32_t id = 1; id <= chain->head->body.last_node_id; id++) {
+        const neph_wire_node_t *node = neph_chain_node(chain, id);
+        if (!node)
+            continue;
+        if (!p->mac_keys[id])
+            MUST(neph_mac_key_derive(&p->mac_keys[id], chain, p->self, neph_self_identity(p->self),
+                                     &node->identity));
+        uint8_t entry[NEPH_MAC_ENTRY_SIZE];
+        neph_integer_write(entry, 2, id);
+        MUST(neph_mac_compute(p->mac_keys[id], NEPH_SPAN(storage->data, size), entry + 2));
+        MUST(neph_buffer_append(storage, NEPH_SPAN_OF(entry)));
+    }
+    return (neph_wire_sign_t){NEPH_SPAN(storage->data, size),
+                              NEPH_SPAN(storage->data + size, storage->size - size)};
+}
+
+neph_result puppet_verify(const neph_ledger *ledger, const uint8_t key[NEPH_HASH_SIZE],
+                          neph_span digest, neph_span outcome)
+{
+    const neph_ledger_key *known = neph_ledger_key_by_id(ledger, key);
+    NEPH_REQUIRE(known && known->version, NEPH_ERR_UNKNOWN_KEY);
+    const neph_curve *curve = known->version->curve;
+    neph_wire_outcome_t decoded;
+    neph_signature signature;
+    neph_verifier *verifier;
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(outcome, &decoded), outcome));
+    NEPH_TRY(neph_signature_read(curve, &signature, decoded.signature));
+    NEPH_TRY(neph_verifier_new(&verifier, curve,
+                               neph_version_leaf(known->version, known->index).public_key));
+    const neph_result result = neph_verifier_check(verifier, digest, &signature);
+    neph_verifier_free(verifier);
+    return result;
+}
+
+neph_result puppet_sign(puppet *p, world_process *combiner, const uint8_t key[NEPH_HASH_SIZE],
+                        neph_span digest)
+{
+    NEPH_SCOPED_BUFFER(storage);
+    const neph_wire_request_t request = puppet_request(p, key, digest);
+    const neph_wire_sign_t sign = puppet_authorise(p, &request, &storage);
+    const puppet_frame *frame = puppet_ask(p, combiner, NEPH_WIRE_SIGN, NEPH_WIRE(sign, &sign));
+    NEPH_TRY(expect(frame, NEPH_WIRE_SIGNATURE));
+    return puppet_verify(&p->ledger, key, digest, frame->body);
+}

@@ -1,0 +1,165 @@
+/* A cluster in memory: a virtual clock, a network and disks, around the real state machines.
+ * Everything follows from one seed. It aborts on a failure of its own, so it serves outside cmocka.
+ *
+ *     world *w = world_make(1, 4, seed);
+ *     world_start_cluster(w);
+ *     puppet *admin = puppet_make(w->administrators[0]);       (tests/support/puppet.h)
+ *     puppet_create_key(admin, "web", &neph_p256, key);
+ *     world_crash(w->nodes[2], WORLD_KILL);
+ *     puppet_sign(admin, w->combiners[0], key, digest);
+ *     world_free(w);
+ *
+ * Time moves only inside world_step, and what calls it. WORLD_LOG=1 in the environment prints every
+ * log line, and WORLD_LOG=2 every frame and write as well. */
+#ifndef NEPH_TESTS_WORLD_H
+#define NEPH_TESTS_WORLD_H
+
+#include "combiner/combiner.h"
+#include "node/core/node.h"
+#include "protocol/ledger.h"
+#include "tests/support/roster.h"
+
+#define WORLD_MAX_PROCESSES (NEPH_MAX_NODES + ROSTER_SPARE_NODES + 7)
+
+typedef struct world world;
+typedef struct world_process world_process;
+typedef struct world_end world_end;
+
+typedef struct world_row {
+    char *name;
+    neph_buffer data;
+} world_row;
+
+/* All zeros is an empty disk. */
+typedef struct world_disk {
+    world_row *rows; /* in order of name */
+    size_t count;
+} world_disk;
+
+/* One party of the roster, running or not. */
+struct world_process {
+    world *world;
+    size_t index;
+    char name[24];    /* "node-3" */
+    char address[32]; /* where it listens while it is up */
+    uint32_t node;    /* its id, or 0 */
+    const party *party;
+    bool up;
+    world_disk disk;   /* what is durable */
+    neph_buffer log;   /* its lines so far, as one string */
+    char failure[256]; /* what its last NEPH_ACTION_FAIL said */
+    uint64_t writes;   /* that have reached the disk */
+
+    /* A test may set these at any time. */
+    bool hung;               /* it is not stepped, and its links stay open */
+    int64_t skew_ms;         /* of its wall clock */
+    bool disk_full;          /* writes fail */
+    bool disk_stalled;       /* writes wait */
+    uint32_t write_ms;       /* how long they take, at most; 2 at first */
+    uint32_t crash_at_write; /* it is killed as this many more writes end; a coin keeps the last */
+    bool prefetch;           /* for a combiner's next start; true at first */
+    neph_platform platform;  /* for a node's next start */
+
+    /* Private. */
+    seeded generator;
+    neph_machine machine;
+    neph_channels *channels;
+    neph_buffer events, write;
+    uint64_t wake_ms, written_ms, accepted;
+    bool writing;
+    world_end *ends;
+};
+
+/* A frame on its way. A tap may change any of it but the two processes. */
+typedef struct world_frame {
+    world_process *from, *to;
+    uint32_t type;
+    uint64_t tag;
+    neph_buffer body;
+    bool dropped;
+    uint64_t delay_ms; /* holds up the frames behind it too, as TCP would */
+} world_frame;
+
+struct world {
+    roster *roster;
+    seeded generator; /* for delays and coins; tests may draw from it */
+    uint64_t now_ms;
+    uint64_t steps;
+    uint64_t trace; /* a hash of every action so far */
+
+    world_process *nodes[1 + NEPH_MAX_NODES + ROSTER_SPARE_NODES]; /* by id; the spares too */
+    world_process *combiners[2], *administrators[3], *clients[2];
+    world_process processes[WORLD_MAX_PROCESSES];
+    size_t process_count;
+
+    /* A test may set these at any time; but `tls` only before anything starts. */
+    bool tls;                               /* the real channel, whose frames no tap sees */
+    uint32_t least_delay_ms, most_delay_ms; /* of the network; both 1 at first */
+    bool cut[WORLD_MAX_PROCESSES][WORLD_MAX_PROCESSES]; /* by index, from and to: bytes wait */
+    void *context;                                      /* for these three */
+    void (*tap)(void *context, world_frame *frame);
+    void (*after_write)(void *context, world_process *process);
+    void (*after_step)(void *context, world_process *process);
+
+    /* Private. */
+    int verbosity;
+};
+
+/* Aborts unless the result is NEPH_OK. */
+#define MUST(call) world_must((call), #call)
+void world_must(neph_result result, const char *what);
+
+/* Nothing is up yet. */
+world *world_make(uint32_t t, uint32_t n, uint64_t seed);
+void world_free(world *w);
+
+/* Starts the real node or combiner, from its disk and the first document. */
+void world_start(world_process *process);
+
+/* Starts any other machine in a process's place. The world frees it. */
+void world_start_machine(world_process *process, neph_machine machine);
+
+/* Starts the first document's nodes and combiner 0, but for those that are up, and lets them meet.
+ */
+void world_start_cluster(world *w);
+
+typedef enum world_death {
+    WORLD_KILL,      /* its links close; a coin decides about a write in progress */
+    WORLD_POWER_CUT, /* that write and what it has sent are lost, and nobody is told */
+    WORLD_STOP       /* NEPH_EVENT_STOPPING, and its writes are finished */
+} world_death;
+void world_crash(world_process *process, world_death death);
+
+/* Steps one process, at the time of the next event. False, at `until_ms`, if none comes by then. */
+bool world_step(world *w, uint64_t until_ms);
+void world_run(world *w, uint64_t ms);
+
+/* Runs until the condition holds, for at most `ms`. The caller tests it again. */
+#define WORLD_RUN_UNTIL(w, condition, ms) \
+    for (const uint64_t until = (w)->now_ms + (ms); !(condition) && world_step((w), until);)
+
+uint64_t world_wall_ms(const world_process *process);
+bool world_logged(const world_process *process, const char *text);
+
+/* The network. */
+void world_cut(world_process *a, world_process *b, bool cut); /* both ways */
+void world_isolate(world_process *process, bool cut);
+void world_reset_links(world_process *a, world_process *b); /* what is on its way is lost */
+
+/* Sends a frame as `from`, past the tap, on its newest link to `to`. False if there is none. */
+bool world_inject(world_process *from, world_process *to, uint32_t type, uint64_t tag,
+                  neph_span body);
+
+/* Replaces a frame's body by a message, which may borrow from it. */
+void world_rewrite(world_frame *frame, neph_wire message);
+
+/* The kind of channel that the world uses, for a test's own machine. The world frees it. */
+neph_channels *world_channels(world_process *process);
+
+/* Disks. Sealing hides nothing here: it only binds a blob to its name and shows damage. */
+world_row *world_disk_find(const world_disk *disk, const char *name);
+void world_disk_copy(world_disk *to, const world_disk *from);
+void world_disk_free(world_disk *disk);
+neph_span world_row_plain(const world_row *row);
+
+#endif

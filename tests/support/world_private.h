@@ -1,0 +1,25 @@
+/* What the files of the world share. */
+#ifndef NEPH_TESTS_WORLD_PRIVATE_H
+#define NEPH_TESTS_WORLD_PRIVATE_H
+
+#include "tests/support/world.h"
+
+#define WORLD_NEVER UINT64_MAX
+
+void *world_allocate(size_t size);
+uint64_t world_checksum(uint64_t sum, neph_span bytes);
+void world_post(world_process *process, neph_entry event);
+
+/* world_network.c */
+void world_dial(world_process *process, uint64_t number, const char *address);
+void world_send(world_process *process, uint64_t number, neph_span bytes);
+void world_close(world_process *process, uint64_t number);
+void world_close_all(world_process *process, bool silently);
+uint64_t world_next_arrival(const world_process *process);
+void world_deliver(world_process *process);
+
+/* world_platform.c */
+void world_platform_init(world_process *process);
+void world_disk_apply(world_disk *disk, neph_span changes);
+
+#endif
