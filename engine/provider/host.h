@@ -1,0 +1,61 @@
+/* The EC keys and the ECDSA that the host would use without Nephele, as that provider's own
+ * functions. Calling them directly passes on every parameter and rule exactly, and costs nothing.
+ */
+#ifndef NEPH_ENGINE_PROVIDER_HOST_H
+#define NEPH_ENGINE_PROVIDER_HOST_H
+
+#include <openssl/core_dispatch.h>
+
+#define NEPH_HOST_FUNCTIONS(X)                                                   \
+    X(keymgmt, KEYMGMT_NEW, keymgmt_new)                                         \
+    X(keymgmt, KEYMGMT_FREE, keymgmt_free)                                       \
+    X(keymgmt, KEYMGMT_DUP, keymgmt_dup)                                         \
+    X(keymgmt, KEYMGMT_HAS, keymgmt_has)                                         \
+    X(keymgmt, KEYMGMT_MATCH, keymgmt_match)                                     \
+    X(keymgmt, KEYMGMT_VALIDATE, keymgmt_validate)                               \
+    X(keymgmt, KEYMGMT_IMPORT, keymgmt_import)                                   \
+    X(keymgmt, KEYMGMT_EXPORT, keymgmt_export)                                   \
+    X(keymgmt, KEYMGMT_GET_PARAMS, keymgmt_get_params)                           \
+    X(keymgmt, KEYMGMT_GETTABLE_PARAMS, keymgmt_gettable_params)                 \
+    X(keymgmt, KEYMGMT_SET_PARAMS, keymgmt_set_params)                           \
+    X(keymgmt, KEYMGMT_SETTABLE_PARAMS, keymgmt_settable_params)                 \
+    X(keymgmt, KEYMGMT_GEN_INIT, keymgmt_gen_init)                               \
+    X(keymgmt, KEYMGMT_GEN_SET_TEMPLATE, keymgmt_gen_set_template)               \
+    X(keymgmt, KEYMGMT_GEN_SET_PARAMS, keymgmt_gen_set_params)                   \
+    X(keymgmt, KEYMGMT_GEN_SETTABLE_PARAMS, keymgmt_gen_settable_params)         \
+    X(keymgmt, KEYMGMT_GEN, keymgmt_gen)                                         \
+    X(keymgmt, KEYMGMT_GEN_CLEANUP, keymgmt_gen_cleanup)                         \
+    X(signature, SIGNATURE_NEWCTX, signature_newctx)                             \
+    X(signature, SIGNATURE_FREECTX, signature_freectx)                           \
+    X(signature, SIGNATURE_DUPCTX, signature_dupctx)                             \
+    X(signature, SIGNATURE_SIGN_INIT, signature_sign_init)                       \
+    X(signature, SIGNATURE_SIGN, signature_sign)                                 \
+    X(signature, SIGNATURE_VERIFY_INIT, signature_verify_init)                   \
+    X(signature, SIGNATURE_VERIFY, signature_verify)                             \
+    X(signature, SIGNATURE_DIGEST_SIGN_INIT, signature_digest_sign_init)         \
+    X(signature, SIGNATURE_DIGEST_SIGN_UPDATE, signature_digest_sign_update)     \
+    X(signature, SIGNATURE_DIGEST_SIGN_FINAL, signature_digest_sign_final)       \
+    X(signature, SIGNATURE_DIGEST_VERIFY_INIT, signature_digest_verify_init)     \
+    X(signature, SIGNATURE_DIGEST_VERIFY_UPDATE, signature_digest_verify_update) \
+    X(signature, SIGNATURE_DIGEST_VERIFY_FINAL, signature_digest_verify_final)   \
+    X(signature, SIGNATURE_GET_CTX_PARAMS, signature_get_ctx_params)             \
+    X(signature, SIGNATURE_GETTABLE_CTX_PARAMS, signature_gettable_ctx_params)   \
+    X(signature, SIGNATURE_SET_CTX_PARAMS, signature_set_ctx_params)             \
+    X(signature, SIGNATURE_SETTABLE_CTX_PARAMS, signature_settable_ctx_params)
+
+typedef struct neph_host {
+    EVP_KEYMGMT *keymgmt; /* keeps the provider loaded */
+    const OSSL_PROVIDER *provider;
+    void *context;
+#define NEPH_HOST_MEMBER(table, id, name) OSSL_FUNC_##name##_fn *name;
+    NEPH_HOST_FUNCTIONS(NEPH_HOST_MEMBER)
+#undef NEPH_HOST_MEMBER
+} neph_host;
+
+/* NULL unless another provider in `library` has every one of the functions. */
+neph_host *neph_host_open(OSSL_LIB_CTX *library);
+
+/* Takes NULL. */
+void neph_host_close(neph_host *host);
+
+#endif

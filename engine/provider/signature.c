@@ -1,0 +1,251 @@
+/* ECDSA. Only signing with a Nephele key goes to the cluster; the rest is the host's.
+ *
+ * Even then the host's context is set up, for verifying with the public half. It checks the choice
+ * of digest, and answers every question, such as the algorithm identifier for a certificate. */
+#include "engine/provider/provider.h"
+
+#include <openssl/evp.h>
+#include <stdlib.h>
+
+typedef struct operation {
+    neph_provider *provider;
+    const neph_host *host;
+    void *inner;
+    neph_remote *remote;   /* NULL for the host's keys */
+    size_t signature_size; /* the largest, for a Nephele key */
+    EVP_MD_CTX *hash;      /* of a message that the cluster will sign */
+} operation;
+
+static void operation_free(void *context)
+{
+    operation *op = context;
+    if (!op)
+        return;
+    if (op->inner)
+        op->host->signature_freectx(op->inner);
+    neph_remote_release(op->remote);
+    EVP_MD_CTX_free(op->hash);
+    free(op);
+}
+
+static void *operation_new(void *provider, const char *properties)
+{
+    const neph_host *host = neph_provider_host(provider);
+    operation *op = host ? malloc(sizeof(*op)) : NULL;
+    if (!op)
+        return NULL;
+    *op = (operation){.provider = provider, .host = host};
+    op->inner = host->signature_newctx(host->context, properties);
+    if (op->inner)
+        return op;
+    operation_free(op);
+    return NULL;
+}
+
+static void *operation_dup(void *context)
+{
+    const operation *op = context;
+    operation *copy = malloc(sizeof(*copy));
+    if (!copy)
+        return NULL;
+    *copy = *op;
+    copy->remote = neph_remote_hold(op->remote);
+    copy->inner = op->host->signature_dupctx(op->inner);
+    copy->hash = op->hash ? EVP_MD_CTX_new() : NULL;
+    if (copy->inner && (!op->hash || (copy->hash && EVP_MD_CTX_copy_ex(copy->hash, op->hash))))
+        return copy;
+    operation_free(copy);
+    return NULL;
+}
+
+/* No key means the same key again, to the host too. */
+static void *inner_key(const neph_provider_key *key)
+{
+    return key ? key->inner : NULL;
+}
+
+static bool take_key(operation *op, const neph_provider_key *key)
+{
+    EVP_MD_CTX_free(op->hash);
+    op->hash = NULL;
+    if (!key)
+        return true;
+    neph_remote_release(op->remote);
+    op->remote = neph_remote_hold(key->remote);
+    OSSL_PARAM size[] = {OSSL_PARAM_size_t(OSSL_PKEY_PARAM_MAX_SIZE, &op->signature_size),
+                         OSSL_PARAM_END};
+    return !op->remote || op->host->keymgmt_get_params(key->inner, size);
+}
+
+static int sign_in_cluster(const operation *op, unsigned char *signature, size_t *size, size_t room,
+                           const unsigned char *digest, size_t digest_size)
+{
+    if (!signature) {
+        *size = op->signature_size;
+        return 1;
+    }
+    if (room < op->signature_size)
+        return neph_provider_fail(op->provider, NEPH_ERROR_ARGUMENT,
+                                  "a signature needs room for %zu bytes", op->signature_size);
+    const neph_status status = neph_key_sign(op->remote->client, &op->remote->key, digest,
+                                             digest_size, NEPH_FORMAT_DER, signature, &room);
+    if (status != NEPH_SUCCESS)
+        return neph_provider_fail(op->provider, status, "%s", neph_last_error());
+    *size = room;
+    return 1;
+}
+
+static int sign_init(void *context, void *key, const OSSL_PARAM params[])
+{
+    operation *op = context;
+    if (!take_key(op, key))
+        return 0;
+    if (op->remote)
+        return op->host->signature_verify_init(op->inner, inner_key(key), params);
+    return op->host->signature_sign_init(op->inner, inner_key(key), params);
+}
+
+static int sign(void *context, unsigned char *signature, size_t *size, size_t room,
+                const unsigned char *digest, size_t digest_size)
+{
+    operation *op = context;
+    if (!op->remote)
+        return op->host->signature_sign(op->inner, signature, size, room, digest, digest_size);
+
+    size_t expected = 0;
+    OSSL_PARAM asked[] = {OSSL_PARAM_size_t(OSSL_SIGNATURE_PARAM_DIGEST_SIZE, &expected),
+                          OSSL_PARAM_END};
+    if (!op->host->signature_get_ctx_params(op->inner, asked))
+        return 0;
+    if (signature && expected != 0 && digest_size != expected)
+        return neph_provider_fail(op->provider, NEPH_ERROR_ARGUMENT,
+                                  "the digest has %zu bytes, but the chosen hash gives %zu",
+                                  digest_size, expected);
+    return sign_in_cluster(op, signature, size, room, digest, digest_size);
+}
+
+/* Starts the hash that the host's context has settled on. */
+static bool start_hash(operation *op)
+{
+    char name[64] = "";
+    OSSL_PARAM asked[] = {OSSL_PARAM_utf8_string(OSSL_SIGNATURE_PARAM_DIGEST, name, sizeof(name)),
+                          OSSL_PARAM_END};
+    if (!op->host->signature_get_ctx_params(op->inner, asked))
+        return false;
+    EVP_MD *algorithm = EVP_MD_fetch(op->provider->library, name, NULL);
+    op->hash = EVP_MD_CTX_new();
+    const bool started = algorithm && op->hash && EVP_DigestInit_ex2(op->hash, algorithm, NULL);
+    EVP_MD_free(algorithm);
+    return started;
+}
+
+static int digest_sign_init(void *context, const char *hash, void *key, const OSSL_PARAM params[])
+{
+    operation *op = context;
+    if (!take_key(op, key))
+        return 0;
+    if (!op->remote)
+        return op->host->signature_digest_sign_init(op->inner, hash, inner_key(key), params);
+    return op->host->signature_digest_verify_init(op->inner, hash, inner_key(key), params) &&
+           start_hash(op);
+}
+
+static int digest_sign_update(void *context, const unsigned char *data, size_t size)
+{
+    operation *op = context;
+    if (!op->remote)
+        return op->host->signature_digest_sign_update(op->inner, data, size);
+    return op->hash && EVP_DigestUpdate(op->hash, data, size);
+}
+
+static int digest_sign_final(void *context, unsigned char *signature, size_t *size, size_t room)
+{
+    operation *op = context;
+    if (!op->remote)
+        return op->host->signature_digest_sign_final(op->inner, signature, size, room);
+
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned digest_size = 0;
+    if (signature && !(op->hash && EVP_DigestFinal_ex(op->hash, digest, &digest_size)))
+        return 0;
+    return sign_in_cluster(op, signature, size, room, digest, digest_size);
+}
+
+static int verify_init(void *context, void *key, const OSSL_PARAM params[])
+{
+    operation *op = context;
+    return take_key(op, key) && op->host->signature_verify_init(op->inner, inner_key(key), params);
+}
+
+static int verify(void *context, const unsigned char *signature, size_t size,
+                  const unsigned char *digest, size_t digest_size)
+{
+    operation *op = context;
+    return op->host->signature_verify(op->inner, signature, size, digest, digest_size);
+}
+
+static int digest_verify_init(void *context, const char *hash, void *key, const OSSL_PARAM params[])
+{
+    operation *op = context;
+    return take_key(op, key) &&
+           op->host->signature_digest_verify_init(op->inner, hash, inner_key(key), params);
+}
+
+static int digest_verify_update(void *context, const unsigned char *data, size_t size)
+{
+    operation *op = context;
+    return op->host->signature_digest_verify_update(op->inner, data, size);
+}
+
+static int digest_verify_final(void *context, const unsigned char *signature, size_t size)
+{
+    operation *op = context;
+    return op->host->signature_digest_verify_final(op->inner, signature, size);
+}
+
+static int get_params(void *context, OSSL_PARAM params[])
+{
+    operation *op = context;
+    return op->host->signature_get_ctx_params(op->inner, params);
+}
+
+static int set_params(void *context, const OSSL_PARAM params[])
+{
+    operation *op = context;
+    return op->host->signature_set_ctx_params(op->inner, params);
+}
+
+static const OSSL_PARAM *gettable_params(void *context, void *provider)
+{
+    operation *op = context;
+    const neph_host *host = neph_provider_host(provider);
+    return host ? host->signature_gettable_ctx_params(op ? op->inner : NULL, host->context) : NULL;
+}
+
+static const OSSL_PARAM *settable_params(void *context, void *provider)
+{
+    operation *op = context;
+    const neph_host *host = neph_provider_host(provider);
+    return host ? host->signature_settable_ctx_params(op ? op->inner : NULL, host->context) : NULL;
+}
+
+const OSSL_DISPATCH neph_provider_signature[] = {
+    NEPH_DISPATCH(SIGNATURE_NEWCTX, operation_new),
+    NEPH_DISPATCH(SIGNATURE_FREECTX, operation_free),
+    NEPH_DISPATCH(SIGNATURE_DUPCTX, operation_dup),
+    NEPH_DISPATCH(SIGNATURE_SIGN_INIT, sign_init),
+    NEPH_DISPATCH(SIGNATURE_SIGN, sign),
+    NEPH_DISPATCH(SIGNATURE_VERIFY_INIT, verify_init),
+    NEPH_DISPATCH(SIGNATURE_VERIFY, verify),
+    NEPH_DISPATCH(SIGNATURE_DIGEST_SIGN_INIT, digest_sign_init),
+    NEPH_DISPATCH(SIGNATURE_DIGEST_SIGN_UPDATE, digest_sign_update),
+    NEPH_DISPATCH(SIGNATURE_DIGEST_SIGN_FINAL, digest_sign_final),
+    NEPH_DISPATCH(SIGNATURE_DIGEST_VERIFY_INIT, digest_verify_init),
+    NEPH_DISPATCH(SIGNATURE_DIGEST_VERIFY_UPDATE, digest_verify_update),
+    NEPH_DISPATCH(SIGNATURE_DIGEST_VERIFY_FINAL, digest_verify_final),
+    NEPH_DISPATCH(SIGNATURE_GET_CTX_PARAMS, get_params),
+    NEPH_DISPATCH(SIGNATURE_GETTABLE_CTX_PARAMS, gettable_params),
+    NEPH_DISPATCH(SIGNATURE_SET_CTX_PARAMS, set_params),
+    NEPH_DISPATCH(SIGNATURE_SETTABLE_CTX_PARAMS, settable_params),
+    {0, NULL},
+};

@@ -1,0 +1,16 @@
+# The OpenSSL ENGINE and provider. OpenSSL wants both to be called nephele.so, so neither has a
+# soname, by which the loader would take one for the other.
+
+ENGINE := $(BUILD)/lib/engines-3/nephele.so
+PROVIDER := $(BUILD)/lib/ossl-modules/nephele.so
+
+$(ENGINE): $(call objects,engine/engine.c engine/remote.c) $(ARCHIVE) engine/engine.map
+	@mkdir -p $(@D)
+	@$(LINK_SHARED) -o $@ $(INPUTS)
+
+$(PROVIDER): $(call objects,$(call sources,engine/provider) engine/remote.c) $(ARCHIVE) \
+    engine/provider/provider.map
+	@mkdir -p $(@D)
+	@$(LINK_SHARED) -o $@ $(INPUTS)
+
+all: $(ENGINE) $(PROVIDER)
