@@ -6,5 +6,8 @@
 /* Keys and signatures. */
 
 /* Keys in other programs. */
+NEPH_COMMAND(key_file)
+NEPH_COMMAND(key_csr)
+NEPH_COMMAND(key_certificate)
 
 /* Keeping a cluster. */
