@@ -9,7 +9,7 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wvla -Wformat=2 -Wstrict-protot
     -Wmissing-prototypes $(if $(CI),-Werror)
 INCLUDES := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/gen
 COMPILE = $(CC) $(INCLUDES) $(WARNINGS) -fPIC -fvisibility=hidden -fstack-protector-strong \
-    -ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. $(SANITIZE) $(CPPFLAGS) $(CFLAGS)
+    -ffunction-sections -fdata-sections -ffile-prefix-map="$$PWD"=. $(SANITIZE) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZE) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now
 
 # A shared object exports what its .map lists. It is never unloaded, because OpenSSL and
