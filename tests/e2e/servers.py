@@ -17,17 +17,13 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
+from support import free_port
+
 TLS12 = ssl.TLSVersion.TLSv1_2
 TLS13 = ssl.TLSVersion.TLSv1_3
 PATIENCE = 30
 
 Page = namedtuple("Page", "version body")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def system_program(name):
@@ -148,3 +144,20 @@ class Nginx(Server):
         """`nginx -t`, which loads the keys. Needs no `with`."""
         return subprocess.run(self.command + ["-t"], env=self.env, capture_output=True, text=True,
                               timeout=PATIENCE)
+
+
+class Haproxy(Server):
+    """HAProxy with four threads. `frontend` binds `port`."""
+
+    def __init__(self, folder, certificate, frontend, port, env):
+        config = Path(folder) / "haproxy.cfg"
+        super().__init__(folder, [system_program("haproxy"), "-db", "-f", config], port,
+                         certificate, env)
+        config.write_text(f"""
+            global
+                nbthread 4
+                maxconn 100
+            defaults
+                mode http
+                timeout client {PATIENCE}s
+            {frontend}\n""")
