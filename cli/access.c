@@ -62,6 +62,18 @@ json_t *neph_key_json(const neph_key *key)
                      point, "alias", alias, "has_certificate", key->has_certificate);
 }
 
+json_t *neph_keys_json(const neph_key *keys, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        if (json_array_append_new(list, neph_key_json(&keys[i])) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
 static neph_result read_step(neph_call *call, const char **at, uint32_t *step)
 {
     const size_t digits = strspn(*at, "0123456789");

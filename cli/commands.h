@@ -4,6 +4,12 @@
 /* Getting started. */
 
 /* Keys and signatures. */
+NEPH_COMMAND(status)
+NEPH_COMMAND(key_create)
+NEPH_COMMAND(key_list)
+NEPH_COMMAND(key_show)
+NEPH_COMMAND(key_public)
+NEPH_COMMAND(sign)
 
 /* Keys in other programs. */
 NEPH_COMMAND(key_file)

@@ -16,11 +16,12 @@ static void write_name(neph_wire_record_t *record, const neph_version *version, 
                        const neph_naming *naming)
 {
     const neph_leaf leaf = neph_version_leaf(version, index);
-    *record = (neph_wire_record_t){
-        .kind = NEPH_WIRE_RECORD_NAME,
-        .alias = naming->alias,
-        .has_description = true,
-        .description = {.curve = version->curve->id, .use = leaf.use, .public_key = leaf.public_key}};
+    *record = (neph_wire_record_t){.kind = NEPH_WIRE_RECORD_NAME,
+                                   .alias = naming->alias,
+                                   .has_description = true,
+                                   .description = {.curve = version->curve->id,
+                                                   .use = leaf.use,
+                                                   .public_key = leaf.public_key}};
     memcpy(record->description.chain_code, leaf.chain_code, NEPH_CHAIN_CODE_SIZE);
     neph_id_copy(record->key, version->key_ids[index]);
     char start[17];
@@ -53,7 +54,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static neph_result check_namings(const neph_naming *namings, size_t count, neph_error *error)
+neph_result neph_namings_check(const neph_naming *namings, size_t count, neph_error *error)
 {
     if (count > NEPH_MAX_KEYS)
         return NEPH_FAIL(error, NEPH_ERR_KEY_LIMIT, "a cluster holds at most %d keys",
@@ -88,14 +89,16 @@ neph_result neph_session_create_keys(neph_session *session, const neph_curve *cu
                                      size_t count, neph_key *keys, size_t *made, neph_error *error)
 {
     *made = 0;
-    NEPH_TRY(check_namings(namings, count, error));
+    NEPH_TRY(neph_namings_check(namings, count, error));
     for (size_t size = FIRST_RUN_KEYS; *made < count;) {
         if (session->progress)
             session->progress("making keys", *made, count);
         const size_t nodes = session->ledger.chain.head->body.nodes_count;
         size = least(least(size, count - *made), neph_session_run_capacity(session, nodes));
-        const neph_wire_proposal_t order = {
-            .kind = NEPH_WIRE_RUN_GENERATE, .curve = curve->id, .count = (uint32_t)size, .use = use};
+        const neph_wire_proposal_t order = {.kind = NEPH_WIRE_RUN_GENERATE,
+                                            .curve = curve->id,
+                                            .count = (uint32_t)size,
+                                            .use = use};
         const uint64_t started_ms = neph_steady_ms();
         neph_version *version;
         NEPH_TRY(neph_session_run(session, &order, namings + *made, NULL, &version, error));

@@ -145,7 +145,9 @@ static neph_result list_parties(neph_session *session)
     const neph_document *head = session->ledger.chain.head;
     if (session->listed == head)
         return NEPH_OK;
-    for (size_t i = 0; i < head->body.nodes_count; i++)
+    const bool with_nodes =
+        !session->spare_nodes || neph_document_administrator(head, neph_self_id(session->self));
+    for (size_t i = 0; with_nodes && i < head->body.nodes_count; i++)
         NEPH_TRY(list_party(session, head->body.nodes[i].id, head->body.nodes[i].address));
     for (size_t i = 0; i < head->body.combiners_count; i++)
         NEPH_TRY(list_party(session, 0, head->body.combiners[i].address));

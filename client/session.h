@@ -33,6 +33,9 @@ typedef struct neph_session {
     uint64_t timeout_ms;
     uint64_t last_ms; /* if not zero, no call waits past this steady time */
 
+    /* Set before dialling: leave the nodes alone unless this identity is an administrator. */
+    bool spare_nodes;
+
     /* If set, is told how a long call is getting on. */
     void (*progress)(const char *what, size_t done, size_t total);
 
@@ -141,9 +144,9 @@ typedef struct neph_attempt {
     const neph_wire_proposal_t *proposal;
     const neph_document *document;
     uint8_t run[NEPH_HASH_SIZE];
-    uint64_t tag;                          /* of the proposal */
-    neph_party *parties[NEPH_MAX_NODES];   /* in the order of proposal->participants */
-    uint8_t run_keys[NEPH_MAX_NODES][32];  /* likewise */
+    uint64_t tag;                         /* of the proposal */
+    neph_party *parties[NEPH_MAX_NODES];  /* in the order of proposal->participants */
+    uint8_t run_keys[NEPH_MAX_NODES][32]; /* likewise */
 } neph_attempt;
 
 /* `deal` sends each participant its DEALINGs with neph_party_send, from fresh polynomials. */
@@ -157,6 +160,10 @@ typedef struct neph_naming {
     const char *name; /* NULL for "key-" and the start of its id */
     neph_span alias;  /* may be empty */
 } neph_naming;
+
+/* Checks each name and the size of each alias, and that no name stands twice. */
+NEPH_CHECK neph_result neph_namings_check(const neph_naming *namings, size_t count,
+                                          neph_error *error);
 
 /* The most keys that one run with this many dealers can cover under the head. */
 size_t neph_session_run_capacity(const neph_session *session, size_t dealers);

@@ -42,6 +42,7 @@ static neph_result accept_signature(void *context, neph_span answer, neph_error 
     neph_wire_outcome_t outcome;
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(outcome, &outcome), answer));
     NEPH_TRY(neph_signature_read(s->curve, &s->signature, outcome.signature));
+    s->signature.recovery = outcome.recovery & 3;
     return neph_verifiers_check(&s->client->verifiers, s->curve, s->public_key, s->request.digest,
                                 &s->signature);
 }

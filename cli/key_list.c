@@ -1,0 +1,71 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/access.h"
+
+typedef struct listing {
+    neph_buffer keys;
+    neph_result result;
+} listing;
+
+static void listing_free(listing *list)
+{
+    neph_buffer_free(&list->keys);
+}
+
+static int keep(void *context, const neph_key *key)
+{
+    listing *list = context;
+    list->result = neph_buffer_append(&list->keys, NEPH_SPAN(key, sizeof *key));
+    const size_t count = list->keys.size / sizeof *key;
+    if (count % 256 == 0)
+        neph_progress("reading keys: %zu", count);
+    return list->result != NEPH_OK;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const neph_key *)a)->name, ((const neph_key *)b)->name);
+}
+
+static void print_table(const neph_key *keys, size_t count)
+{
+    int width = (int)strlen("NAME");
+    for (size_t i = 0; i < count; i++)
+        if ((int)strlen(keys[i].name) > width)
+            width = (int)strlen(keys[i].name);
+    neph_progress_end();
+    printf("%-*s  %-9s  %-5s  %-9s  %s\n", width, "NAME", "CURVE", "USE", "STATE", "ID");
+    for (const neph_key *key = keys; count-- > 0; key++) {
+        char id[17];
+        printf("%-*s  %-9s  %-5s  %-9s  %s\n", width, key->name, neph_curve_by_id(key->curve)->name,
+               neph_key_use_name(key), neph_key_state_name(key),
+               neph_hex_write(id, NEPH_SPAN(key->id, 8)));
+    }
+}
+
+static neph_result run(neph_call *call)
+{
+    NEPH_SCOPED_CLIENT(client);
+    NEPH_TRY(neph_call_library(call, neph_client_open(call->config, &client)));
+    NEPH_CLEANUP(listing_free) listing list = {0};
+    NEPH_TRY(neph_call_library(call, neph_key_list(client, keep, &list)));
+    NEPH_TRY(list.result);
+    neph_key *keys = (neph_key *)(void *)list.keys.data;
+    const size_t count = list.keys.size / sizeof *keys;
+    if (count > 1)
+        qsort(keys, count, sizeof *keys, by_name);
+    if (call->json)
+        return neph_print_json(neph_keys_json(keys, count));
+    print_table(keys, count);
+    return NEPH_OK;
+}
+
+const neph_command neph_command_key_list = {
+    .name = "key list",
+    .summary = "List the keys that you may use",
+    .details =
+        "Keys come in order of name. The table shows the start of each id, and the JSON all\n"
+        "that \"key show\" does.\n",
+    .json = true,
+    .run = run};
