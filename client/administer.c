@@ -35,8 +35,9 @@ neph_status neph_key_create(neph_client *client, const char *name, neph_key_curv
     return neph_api_leave(create(client, naming, curve, use, key, neph_api_enter()));
 }
 
-static bool certifies(const X509 *certificate, const neph_curve *curve, const neph_key *key)
+bool neph_certificate_is_for(const X509 *certificate, const neph_key *key)
 {
+    const neph_curve *curve = neph_curve_by_id(key->curve);
     const ASN1_BIT_STRING *bits = X509_get0_pubkey_bitstr(certificate);
     if (!bits)
         return false;
@@ -48,8 +49,7 @@ static bool certifies(const X509 *certificate, const neph_curve *curve, const ne
            neph_span_equal_var(point, NEPH_SPAN(compressed, 1 + curve->scalar_size));
 }
 
-static neph_result check_certificates(neph_span der, const neph_curve *curve, const neph_key *key,
-                                      neph_error *error)
+static neph_result check_certificates(neph_span der, const neph_key *key, neph_error *error)
 {
     if (der.size > NEPH_CERTIFICATES_MAX)
         return NEPH_FAIL(error, NEPH_ERR_ARGUMENT,
@@ -62,7 +62,7 @@ static neph_result check_certificates(neph_span der, const neph_curve *curve, co
         X509 *certificate = X509_new_ex(openssl->context, NULL);
         NEPH_REQUIRE(certificate, NEPH_ERR_MEMORY);
         const bool read = d2i_X509(&certificate, &at, (long)(der.size - used)) != NULL;
-        const bool fits = read && (number > 1 || certifies(certificate, curve, key));
+        const bool fits = read && (number > 1 || neph_certificate_is_for(certificate, key));
         X509_free(certificate);
         if (!read)
             return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "certificate %zu is not X.509 in DER",
@@ -80,7 +80,7 @@ static neph_result set_certificates(neph_client *client, const neph_key *key, ne
     const neph_curve *curve;
     NEPH_TRY(neph_key_check(&curve, key, error));
     NEPH_REQUIRE(der.data || der.size == 0, NEPH_ERR_ARGUMENT);
-    NEPH_TRY(check_certificates(der, curve, key, error));
+    NEPH_TRY(check_certificates(der, key, error));
     neph_wire_record_t record = {.kind = NEPH_WIRE_RECORD_CERTIFICATES, .certificates = der};
     neph_id_copy(record.key, key->id);
     NEPH_SCOPED_SESSION(session);

@@ -39,4 +39,8 @@ neph_status neph_api_leave(neph_result result);
 NEPH_CHECK neph_result neph_key_check(const neph_curve **curve, const neph_key *key,
                                       neph_error *error);
 
+/* Whether the certificate holds the public key, in either form, of a key that the library filled.
+ */
+bool neph_certificate_is_for(const X509 *certificate, const neph_key *key);
+
 #endif
