@@ -1,0 +1,272 @@
+#include "pkcs11/attribute.h"
+
+#include <openssl/asn1.h>
+#include <openssl/objects.h>
+#include <string.h>
+
+#include "pkcs11/mechanism.h"
+#include "pkcs11/session.h"
+
+#define DER_SEQUENCE (V_ASN1_SEQUENCE | V_ASN1_CONSTRUCTED)
+
+/* Bytes of the object's, or of `room`. The longest made there is P-384's public key info, of 120
+ * bytes, so every DER length takes one byte. */
+typedef struct value {
+    neph_span bytes;
+    uint8_t room[128];
+} value;
+
+static CK_RV refer(value *out, neph_span bytes)
+{
+    out->bytes = bytes;
+    return CKR_OK;
+}
+
+static CK_RV append(value *out, const void *bytes, size_t size)
+{
+    memcpy(out->room + out->bytes.size, bytes, size);
+    return refer(out, NEPH_SPAN(out->room, out->bytes.size + size));
+}
+
+static CK_RV flag(value *out, bool set)
+{
+    return append(out, &(CK_BBOOL){set}, sizeof(CK_BBOOL));
+}
+
+static CK_RV number(value *out, CK_ULONG n)
+{
+    return append(out, &n, sizeof n);
+}
+
+static void der_header(value *out, uint8_t tag, size_t size)
+{
+    append(out, (const uint8_t[]){tag, (uint8_t)size}, 2);
+}
+
+static CK_RV der_oid(value *out, int nid)
+{
+    const ASN1_OBJECT *oid = OBJ_nid2obj(nid);
+    der_header(out, V_ASN1_OBJECT, OBJ_length(oid));
+    return append(out, OBJ_get0_data(oid), OBJ_length(oid));
+}
+
+static CK_RV public_key_info(value *out, const neph_key *key)
+{
+    value algorithm = {0};
+    der_oid(&algorithm, NID_X9_62_id_ecPublicKey);
+    der_oid(&algorithm, neph_curve_by_id(key->curve)->nid);
+    der_header(out, DER_SEQUENCE, 2 + algorithm.bytes.size + 3 + key->public_key_size);
+    der_header(out, DER_SEQUENCE, algorithm.bytes.size);
+    append(out, algorithm.room, algorithm.bytes.size);
+    der_header(out, V_ASN1_BIT_STRING, 1 + key->public_key_size);
+    append(out, "", 1); /* no unused bits */
+    return append(out, key->public_key, key->public_key_size);
+}
+
+const neph_curve *neph_p11_curve_read(neph_span parameters)
+{
+    for (uint32_t id = 1; id <= NEPH_CURVE_COUNT; id++) {
+        value oid = {0};
+        der_oid(&oid, neph_curve_by_id(id)->nid);
+        if (neph_span_equal_var(oid.bytes, parameters))
+            return neph_curve_by_id(id);
+    }
+    return NULL;
+}
+
+static CK_RV allowed_mechanisms(value *out, const neph_key *key)
+{
+    CK_MECHANISM_TYPE types[NEPH_P11_MECHANISM_COUNT];
+    const CK_FLAGS function = key->use == NEPH_USE_SIGN ? CKF_SIGN : CKF_DERIVE;
+    return append(out, types, neph_p11_mechanisms_list(types, function) * sizeof *types);
+}
+
+static CK_RV of_either_key(value *out, const neph_key *key, CK_ATTRIBUTE_TYPE type)
+{
+    switch (type) {
+    case CKA_KEY_TYPE:
+        return number(out, CKK_EC);
+    case CKA_EC_PARAMS:
+        return der_oid(out, neph_curve_by_id(key->curve)->nid);
+    case CKA_EC_POINT: /* on the private key too, which saves some programs a search */
+        der_header(out, V_ASN1_OCTET_STRING, key->public_key_size);
+        return append(out, key->public_key, key->public_key_size);
+    case CKA_PUBLIC_KEY_INFO:
+        return public_key_info(out, key);
+    case CKA_ALLOWED_MECHANISMS:
+        return allowed_mechanisms(out, key);
+    case CKA_DERIVE:
+        return flag(out, key->use == NEPH_USE_AGREE);
+    case CKA_LOCAL: /* the key may have been imported */
+        return flag(out, false);
+    case CKA_KEY_GEN_MECHANISM:
+        return number(out, CK_UNAVAILABLE_INFORMATION);
+    case CKA_SUBJECT:
+        return refer(out, NEPH_NO_BYTES);
+    default:
+        return CKR_ATTRIBUTE_TYPE_INVALID;
+    }
+}
+
+static CK_RV of_private_key(value *out, const neph_key *key, CK_ATTRIBUTE_TYPE type)
+{
+    switch (type) {
+    case CKA_VALUE:
+        return CKR_ATTRIBUTE_SENSITIVE;
+    case CKA_SIGN:
+        return flag(out, key->use == NEPH_USE_SIGN);
+    case CKA_SENSITIVE:
+        return flag(out, true);
+    case CKA_ALWAYS_SENSITIVE: /* like CKA_LOCAL, these two vouch for a key's past */
+    case CKA_NEVER_EXTRACTABLE:
+    case CKA_EXTRACTABLE:
+    case CKA_ALWAYS_AUTHENTICATE:
+    case CKA_DECRYPT:
+    case CKA_SIGN_RECOVER:
+    case CKA_UNWRAP:
+    case CKA_WRAP_WITH_TRUSTED:
+        return flag(out, false);
+    default:
+        return of_either_key(out, key, type);
+    }
+}
+
+static CK_RV of_public_key(value *out, const neph_key *key, CK_ATTRIBUTE_TYPE type)
+{
+    switch (type) {
+    case CKA_VERIFY:
+        return flag(out, key->use == NEPH_USE_SIGN);
+    case CKA_ENCRYPT:
+    case CKA_TRUSTED:
+    case CKA_VERIFY_RECOVER:
+    case CKA_WRAP:
+        return flag(out, false);
+    default:
+        return of_either_key(out, key, type);
+    }
+}
+
+static CK_RV of_certificate(value *out, const neph_p11_x509 *x509, CK_ATTRIBUTE_TYPE type)
+{
+    switch (type) {
+    case CKA_CERTIFICATE_TYPE:
+        return number(out, CKC_X_509);
+    case CKA_VALUE:
+        return refer(out, neph_buffer_span(&x509->der));
+    case CKA_SUBJECT:
+        return refer(out, x509->subject);
+    case CKA_ISSUER:
+        return refer(out, x509->issuer);
+    case CKA_SERIAL_NUMBER:
+        return refer(out, neph_buffer_span(&x509->serial));
+    case CKA_TRUSTED:
+        return flag(out, false);
+    case CKA_CERTIFICATE_CATEGORY:
+    case CKA_JAVA_MIDP_SECURITY_DOMAIN:
+        return number(out, 0); /* unspecified */
+    case CKA_URL:
+    case CKA_HASH_OF_SUBJECT_PUBLIC_KEY:
+    case CKA_HASH_OF_ISSUER_PUBLIC_KEY:
+        return refer(out, NEPH_NO_BYTES);
+    default:
+        return CKR_ATTRIBUTE_TYPE_INVALID;
+    }
+}
+
+static CK_RV of_object(value *out, const neph_p11_object *object, CK_ATTRIBUTE_TYPE type)
+{
+    const neph_key *key = object->key;
+    out->bytes = NEPH_NO_BYTES;
+    switch (type) {
+    case CKA_CLASS:
+        return number(out, object->class);
+    case CKA_LABEL:
+        return refer(out, key ? neph_span_of_text(key->name) : NEPH_NO_BYTES);
+    case CKA_ID:
+        return refer(out, key ? NEPH_SPAN(key->alias, key->alias_size) : NEPH_NO_BYTES);
+    case CKA_TOKEN:
+        return flag(out, true);
+    case CKA_PRIVATE:
+        return flag(out, object->class == CKO_PRIVATE_KEY);
+    case CKA_DESTROYABLE:
+        return flag(out, object->class == CKO_CERTIFICATE);
+    case CKA_MODIFIABLE:
+    case CKA_COPYABLE:
+        return flag(out, false);
+    case CKA_START_DATE:
+    case CKA_END_DATE:
+        return refer(out, NEPH_NO_BYTES);
+    default:
+        if (!key || object->class == CKO_CERTIFICATE)
+            return of_certificate(out, object->x509, type);
+        return (object->class == CKO_PRIVATE_KEY ? of_private_key : of_public_key)(out, key, type);
+    }
+}
+
+static bool has(const neph_p11_object *object, const CK_ATTRIBUTE *attribute)
+{
+    value own;
+    return of_object(&own, object, attribute->type) == CKR_OK &&
+           neph_span_equal_var(own.bytes, NEPH_SPAN(attribute->pValue, attribute->ulValueLen));
+}
+
+bool neph_p11_object_matches(const neph_p11_object *object, neph_p11_template template)
+{
+    for (CK_ULONG n = 0; n < template.count; n++)
+        if (!has(object, &template.attributes[n]))
+            return false;
+    return true;
+}
+
+static CK_RV copy_out(const neph_p11_object *object, CK_ATTRIBUTE *attribute)
+{
+    value own;
+    NEPH_P11_TRY(of_object(&own, object, attribute->type));
+    NEPH_P11_TRY(neph_p11_room(attribute->pValue, &attribute->ulValueLen, own.bytes.size));
+    if (attribute->pValue && own.bytes.size > 0)
+        memcpy(attribute->pValue, own.bytes.data, own.bytes.size);
+    return CKR_OK;
+}
+
+CK_RV C_GetAttributeValue(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_handle,
+                          CK_ATTRIBUTE *attributes, CK_ULONG count)
+{
+    NEPH_P11_TRY(neph_p11_session_check(handle));
+    const neph_p11_object *object = neph_p11_object_get(object_handle);
+    NEPH_REQUIRE(object, CKR_OBJECT_HANDLE_INVALID);
+    NEPH_REQUIRE((attributes || count == 0) && count <= INT32_MAX, CKR_ARGUMENTS_BAD);
+    /* One attribute's failure does not keep the others from being read. */
+    CK_RV first_failure = CKR_OK;
+    for (CK_ULONG n = 0; n < count; n++) {
+        const CK_RV code = copy_out(object, &attributes[n]);
+        if (code != CKR_OK)
+            attributes[n].ulValueLen = CK_UNAVAILABLE_INFORMATION;
+        if (first_failure == CKR_OK)
+            first_failure = code;
+    }
+    return first_failure;
+}
+
+/* Having stored a certificate, Java sets the key's CKA_ID to its label, to pair the two. They are
+ * paired already, and it reads both ids again, so that request needs no change. */
+static bool is_java_pairing(const neph_p11_object *object, const CK_ATTRIBUTE *attribute)
+{
+    const CK_ATTRIBUTE as_label = {CKA_LABEL, attribute->pValue, attribute->ulValueLen};
+    return attribute->type == CKA_ID && has(object, &as_label);
+}
+
+CK_RV C_SetAttributeValue(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_handle,
+                          CK_ATTRIBUTE *attributes, CK_ULONG count)
+{
+    NEPH_P11_BORROW(session, handle);
+    const neph_p11_object *object = neph_p11_object_get(object_handle);
+    NEPH_REQUIRE(object, CKR_OBJECT_HANDLE_INVALID);
+    NEPH_P11_TRY(neph_p11_template_check((neph_p11_template){attributes, count}));
+    NEPH_REQUIRE(session->writable, CKR_SESSION_READ_ONLY);
+    for (CK_ULONG n = 0; n < count; n++)
+        if (!has(object, &attributes[n]) && !is_java_pairing(object, &attributes[n]))
+            return NEPH_P11_FAIL(CKR_ACTION_PROHIBITED,
+                                 "attributes cannot change: a key keeps the label and the id "
+                                 "that it was made with");
+    return CKR_OK;
+}

@@ -1,0 +1,15 @@
+/* The attributes of objects. They are worked out from the object, without asking the cluster. */
+#ifndef NEPH_PKCS11_ATTRIBUTE_H
+#define NEPH_PKCS11_ATTRIBUTE_H
+
+#include "pkcs11/object.h"
+#include "pkcs11/template.h"
+#include "threshold/curve.h"
+
+/* Whether the object has every attribute of the template, with that value. */
+bool neph_p11_object_matches(const neph_p11_object *object, neph_p11_template template);
+
+/* The curve that a CKA_EC_PARAMS names, or NULL. */
+const neph_curve *neph_p11_curve_read(neph_span parameters);
+
+#endif

@@ -1,0 +1,114 @@
+/* Searches. The template decides how little is asked of the cluster; each object that comes back is
+ * then matched against all of it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pkcs11/attribute.h"
+#include "pkcs11/lookup.h"
+#include "pkcs11/session.h"
+
+static bool may_match(neph_p11_template template, CK_OBJECT_CLASS class)
+{
+    return neph_p11_template_number(template, CKA_CLASS, class) == class;
+}
+
+static CK_RV gather(const neph_p11_lookup *lookup, neph_p11_template template)
+{
+    if (neph_p11_template_names_key(template))
+        return neph_p11_lookup_named(lookup, template);
+    if (!lookup->with_chains)
+        return neph_p11_lookup_all(lookup);
+
+    /* Programs list the certificates, then search for the issuer of each. Asking the cluster every
+     * time would cost the square of their number. */
+    const bool follows_chain = neph_p11_template_find(template, CKA_SUBJECT) ||
+                               neph_p11_template_find(template, CKA_ISSUER);
+    if (follows_chain && neph_p11_listing_recall(lookup->pairs))
+        return CKR_OK;
+    NEPH_P11_TRY(neph_p11_lookup_all(lookup));
+    neph_p11_listing_keep(lookup->pairs);
+    return CKR_OK;
+}
+
+static CK_RV match_pair(neph_buffer *found, const neph_p11_pair *pair, neph_p11_template template)
+{
+    NEPH_SCOPED_BUFFER(objects);
+    NEPH_P11_TRY(neph_p11_list_add(&objects, &pair->private_key));
+    NEPH_P11_TRY(neph_p11_list_add(&objects, &pair->public_key));
+    NEPH_P11_TRY(neph_p11_chain_get(pair, &objects));
+    for (size_t n = 0; n < neph_p11_list_count(&objects); n++) {
+        const neph_p11_object *object = neph_p11_list_get(&objects, n);
+        const neph_span handle = NEPH_SPAN(&object->handle, sizeof object->handle);
+        if (neph_p11_object_matches(object, template))
+            NEPH_REQUIRE(neph_buffer_append(found, handle) == NEPH_OK, CKR_HOST_MEMORY);
+    }
+    return CKR_OK;
+}
+
+static int compare_handles(const void *left, const void *right)
+{
+    const CK_OBJECT_HANDLE *a = left, *b = right;
+    return (*a > *b) - (*a < *b);
+}
+
+/* Keys may share an issuer, whose certificate is one object. */
+static void drop_repeats(neph_buffer *found)
+{
+    CK_OBJECT_HANDLE *handles = (CK_OBJECT_HANDLE *)found->data;
+    const size_t count = found->size / sizeof *handles;
+    if (count == 0)
+        return;
+    qsort(handles, count, sizeof *handles, compare_handles);
+    size_t kept = 1;
+    for (size_t n = 1; n < count; n++)
+        if (handles[n] != handles[kept - 1])
+            handles[kept++] = handles[n];
+    neph_buffer_truncate(found, kept * sizeof *handles);
+}
+
+CK_RV C_FindObjectsInit(CK_SESSION_HANDLE handle, CK_ATTRIBUTE *attributes, CK_ULONG count)
+{
+    NEPH_P11_BORROW(session, handle);
+    neph_p11_search *search = &session->search;
+    const neph_p11_template template = {attributes, count};
+    NEPH_REQUIRE(!search->active, CKR_OPERATION_ACTIVE);
+    NEPH_P11_TRY(neph_p11_template_check(template));
+
+    NEPH_SCOPED_BUFFER(pairs);
+    const neph_p11_lookup lookup = {session->setup, may_match(template, CKO_CERTIFICATE), &pairs};
+    if (lookup.with_chains || may_match(template, CKO_PRIVATE_KEY) ||
+        may_match(template, CKO_PUBLIC_KEY))
+        NEPH_P11_TRY(gather(&lookup, template));
+
+    neph_buffer_free(&search->found);
+    for (size_t n = 0; n < neph_p11_list_count(&pairs); n++)
+        NEPH_P11_TRY(match_pair(&search->found, neph_p11_list_get(&pairs, n), template));
+    drop_repeats(&search->found);
+    search->given = 0;
+    search->active = true;
+    return CKR_OK;
+}
+
+CK_RV C_FindObjects(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE *objects, CK_ULONG room,
+                    CK_ULONG *count)
+{
+    NEPH_P11_BORROW(session, handle);
+    neph_p11_search *search = &session->search;
+    NEPH_REQUIRE(search->active, CKR_OPERATION_NOT_INITIALIZED);
+    NEPH_REQUIRE(objects && count, CKR_ARGUMENTS_BAD);
+    const size_t left = (search->found.size - search->given) / sizeof *objects;
+    *count = left < room ? left : room;
+    if (*count > 0)
+        memcpy(objects, search->found.data + search->given, *count * sizeof *objects);
+    search->given += *count * sizeof *objects;
+    return CKR_OK;
+}
+
+CK_RV C_FindObjectsFinal(CK_SESSION_HANDLE handle)
+{
+    NEPH_P11_BORROW(session, handle);
+    NEPH_REQUIRE(session->search.active, CKR_OPERATION_NOT_INITIALIZED);
+    neph_buffer_free(&session->search.found);
+    session->search.active = false;
+    return CKR_OK;
+}

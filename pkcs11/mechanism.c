@@ -1,0 +1,64 @@
+#include "pkcs11/mechanism.h"
+
+#include "pkcs11/module.h"
+
+static const neph_p11_mechanism mechanisms[] = {
+    {CKM_EC_KEY_PAIR_GEN, CKF_GENERATE_KEY_PAIR, NULL},
+    {CKM_ECDSA, CKF_SIGN | CKF_VERIFY, NULL},
+    {CKM_ECDSA_SHA1, CKF_SIGN | CKF_VERIFY, "SHA1"},
+    {CKM_ECDSA_SHA224, CKF_SIGN | CKF_VERIFY, "SHA2-224"},
+    {CKM_ECDSA_SHA256, CKF_SIGN | CKF_VERIFY, "SHA2-256"},
+    {CKM_ECDSA_SHA384, CKF_SIGN | CKF_VERIFY, "SHA2-384"},
+    {CKM_ECDSA_SHA512, CKF_SIGN | CKF_VERIFY, "SHA2-512"},
+};
+_Static_assert(NEPH_COUNT(mechanisms) == NEPH_P11_MECHANISM_COUNT, "count the mechanisms");
+
+static const neph_p11_mechanism *find(CK_MECHANISM_TYPE type)
+{
+    for (size_t n = 0; n < NEPH_COUNT(mechanisms); n++)
+        if (mechanisms[n].type == type)
+            return &mechanisms[n];
+    return NULL;
+}
+
+CK_RV neph_p11_mechanism_read(const neph_p11_mechanism **entry, const CK_MECHANISM *mechanism,
+                              CK_FLAGS function)
+{
+    NEPH_REQUIRE(mechanism, CKR_ARGUMENTS_BAD);
+    *entry = find(mechanism->mechanism);
+    NEPH_REQUIRE(*entry && ((*entry)->functions & function), CKR_MECHANISM_INVALID);
+    return mechanism->ulParameterLen == 0 ? CKR_OK : CKR_MECHANISM_PARAM_INVALID;
+}
+
+size_t neph_p11_mechanisms_list(CK_MECHANISM_TYPE types[NEPH_P11_MECHANISM_COUNT],
+                                CK_FLAGS functions)
+{
+    size_t count = 0;
+    for (size_t n = 0; n < NEPH_COUNT(mechanisms); n++)
+        if (mechanisms[n].functions & functions)
+            types[count++] = mechanisms[n].type;
+    return count;
+}
+
+CK_RV C_GetMechanismList(CK_SLOT_ID slot, CK_MECHANISM_TYPE *types, CK_ULONG *count)
+{
+    NEPH_P11_TRY(neph_p11_check_slot(slot));
+    NEPH_P11_TRY(neph_p11_room(types, count, NEPH_COUNT(mechanisms)));
+    if (types)
+        neph_p11_mechanisms_list(types, ~(CK_FLAGS)0);
+    return CKR_OK;
+}
+
+CK_RV C_GetMechanismInfo(CK_SLOT_ID slot, CK_MECHANISM_TYPE type, CK_MECHANISM_INFO *info)
+{
+    NEPH_P11_TRY(neph_p11_check_slot(slot));
+    NEPH_REQUIRE(info, CKR_ARGUMENTS_BAD);
+    const neph_p11_mechanism *entry = find(type);
+    NEPH_REQUIRE(entry, CKR_MECHANISM_INVALID);
+    *info = (CK_MECHANISM_INFO){
+        .ulMinKeySize = 256,
+        .ulMaxKeySize = 384,
+        .flags = entry->functions | CKF_HW | CKF_EC_F_P | CKF_EC_NAMEDCURVE | CKF_EC_UNCOMPRESS,
+    };
+    return CKR_OK;
+}

@@ -1,0 +1,49 @@
+/* The keys and certificates that this process has met, and their handles.
+ *
+ * An object never changes and is never freed. So it is read without the lock, and its handle means
+ * the same for the life of the process and its children, through any C_Finalize and C_Initialize.
+ * What does change is which certificates a key has; a certificate that no key has is gone. */
+#ifndef NEPH_PKCS11_OBJECT_H
+#define NEPH_PKCS11_OBJECT_H
+
+#include "base/hash.h"
+#include "pkcs11/x509.h"
+
+typedef struct neph_p11_pair neph_p11_pair;
+
+typedef struct neph_p11_object {
+    CK_OBJECT_HANDLE handle;
+    CK_OBJECT_CLASS class;
+    const neph_key *key;       /* NULL for an issuer's certificate, which keys may share */
+    const neph_p11_x509 *x509; /* NULL for a key */
+    size_t holders;            /* under the lock */
+} neph_p11_object;
+
+struct neph_p11_pair {
+    neph_key key; /* as first met: its state, version and has_certificate mean nothing */
+    neph_p11_object private_key;
+    neph_p11_object public_key;
+    neph_buffer chain; /* under the lock: a list of its certificates, its own first */
+};
+
+/* A list is a buffer of pointers. */
+NEPH_CHECK CK_RV neph_p11_list_add(neph_buffer *list, const void *item);
+size_t neph_p11_list_count(const neph_buffer *list);
+void *neph_p11_list_get(const neph_buffer *list, size_t index);
+
+/* NULL if there is none. */
+const neph_p11_object *neph_p11_object_get(CK_OBJECT_HANDLE handle);
+
+/* The pair for a key, made if the key is new. */
+NEPH_CHECK CK_RV neph_p11_pair_meet(neph_p11_pair **pair, const neph_key *key);
+
+/* Notes which certificates the cluster has for a key, and adds the last noted to a list. */
+NEPH_CHECK CK_RV neph_p11_chain_note(neph_p11_pair *pair, neph_span der);
+NEPH_CHECK CK_RV neph_p11_chain_get(const neph_p11_pair *pair, neph_buffer *chain);
+
+/* The latest list of all pairs, kept for a few seconds. Recalling says whether there was one. */
+void neph_p11_listing_keep(const neph_buffer *pairs);
+bool neph_p11_listing_recall(neph_buffer *pairs);
+void neph_p11_listing_forget(void); /* with the lock held */
+
+#endif

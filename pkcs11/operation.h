@@ -1,0 +1,32 @@
+/* What signing and verifying share: a key, and input on its way to being a digest. */
+#ifndef NEPH_PKCS11_OPERATION_H
+#define NEPH_PKCS11_OPERATION_H
+
+#include "base/hash.h"
+#include "base/limits.h"
+#include "pkcs11/cryptoki.h"
+
+/* All zeros is no operation. */
+typedef struct neph_p11_operation {
+    const neph_key *key;
+    EVP_MD_CTX *hash; /* NULL for CKM_ECDSA, whose input is gathered in `digest` */
+    uint8_t digest[NEPH_MAX_DIGEST];
+    size_t digest_size;
+    bool in_parts;
+} neph_p11_operation;
+
+/* `function` is CKF_SIGN or CKF_VERIFY. */
+NEPH_CHECK CK_RV neph_p11_operation_begin(neph_p11_operation *operation, CK_FLAGS function,
+                                          const CK_MECHANISM *mechanism, CK_OBJECT_HANDLE key);
+
+/* Takes one of several parts. A failure ends the operation. */
+NEPH_CHECK CK_RV neph_p11_operation_update(neph_p11_operation *operation, neph_span part);
+
+/* Takes the whole input, or NULL after the parts, and gives the digest. The caller ends the
+ * operation when it has used that. */
+NEPH_CHECK CK_RV neph_p11_operation_digest(neph_p11_operation *operation, const neph_span *whole,
+                                           neph_span *digest);
+
+void neph_p11_operation_end(neph_p11_operation *operation);
+
+#endif
