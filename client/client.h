@@ -6,9 +6,9 @@
 
 #include "client/macs.h"
 #include "client/nephele.h"
-#include "client/verifiers.h"
 #include "config/client.h"
 #include "protocol/channel.h"
+#include "threshold/verifiers.h"
 
 struct neph_client {
     neph_client_config config;

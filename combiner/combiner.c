@@ -196,6 +196,8 @@ static void combiner_free(void *state)
 static neph_result assemble(combiner *self, const neph_combiner_settings *settings,
                             neph_error *error)
 {
+    self->stocks.roster = &self->roster;
+    neph_signer_init(&self->signer, &self->ledger, &self->stocks);
     NEPH_TRY(neph_chain_read(&self->ledger.chain, settings->documents, error));
     if (!self->ledger.chain.head)
         return NEPH_FAIL(error, NEPH_ERR_DOCUMENT, "no cluster document is pinned");
@@ -221,12 +223,8 @@ static neph_result assemble(combiner *self, const neph_combiner_settings *settin
     self->roster.mesh = self->mesh;
     self->roster.step = &self->step;
     self->roster.self = neph_self_identity(settings->self);
-    self->stocks.roster = &self->roster;
     self->stocks.prefetch = settings->prefetch;
     self->stocks.next_batch = first_batch >> 2; /* counting never reaches NEPH_ORDER_TAG */
-    self->signer.ledger = &self->ledger;
-    self->signer.roster = &self->roster;
-    self->signer.stocks = &self->stocks;
     return NEPH_OK;
 }
 

@@ -15,36 +15,36 @@
 #define LAG_SAMPLES 8
 
 /* One for each node that has ever had a link, so that reconnecting clears nobody's name. */
-typedef struct neph_standing {
-    struct neph_standing *next;
+typedef struct neph_reputation {
+    struct neph_reputation *next;
     uint32_t id;
     neph_peer *peer;
     uint64_t link_change; /* the one that made `peer` what it is */
     uint64_t up_ms;
     uint64_t lag_sum, measured_ms;
     uint64_t suspicion, suspected_ms;
-} standing;
+} reputation;
 
 static uint64_t now_ms(const neph_roster *roster)
 {
     return roster->step->now.steady_ms;
 }
 
-static standing *find(const neph_roster *roster, uint32_t id)
+static reputation *find(const neph_roster *roster, uint32_t id)
 {
-    standing *member = roster->members;
+    reputation *member = roster->members;
     while (member && member->id != id)
         member = member->next;
     return member;
 }
 
 /* Takes places off the team until one has a member, which it returns. NULL at the end. */
-static standing *take_member(const neph_roster *roster, neph_team *team, neph_places *place)
+static reputation *take_member(const neph_roster *roster, neph_team *team, neph_places *place)
 {
     while (team->places) {
         const int n = __builtin_ctz(team->places);
         team->places &= team->places - 1;
-        standing *member = find(roster, team->document->body.nodes[n].id);
+        reputation *member = find(roster, team->document->body.nodes[n].id);
         if (place)
             *place = 1U << n;
         if (member)
@@ -61,7 +61,7 @@ static void forget_choice(neph_roster *roster)
 void neph_roster_free(neph_roster *roster)
 {
     while (roster->members) {
-        standing *member = roster->members;
+        reputation *member = roster->members;
         roster->members = member->next;
         free(member);
     }
@@ -69,14 +69,14 @@ void neph_roster_free(neph_roster *roster)
 
 void neph_roster_joined(neph_roster *roster, neph_peer *node)
 {
-    standing *member = find(roster, node->node);
+    reputation *member = find(roster, node->node);
     if (!member) {
         member = malloc(sizeof *member);
         if (!member) {
             neph_log(roster->step, NEPH_LOG_ERROR, "no memory to sign with node %u", node->node);
             return;
         }
-        *member = (standing){.next = roster->members, .id = node->node};
+        *member = (reputation){.next = roster->members, .id = node->node};
         roster->members = member;
     }
     member->peer = node;
@@ -85,14 +85,14 @@ void neph_roster_joined(neph_roster *roster, neph_peer *node)
 
 void neph_roster_left(neph_roster *roster, const neph_peer *node)
 {
-    standing *member = find(roster, node->node);
+    reputation *member = find(roster, node->node);
     if (member && member->peer == node) {
         member->peer = NULL;
         member->link_change = ++roster->link_changes;
     }
 }
 
-static bool is_heard(const neph_roster *roster, const standing *member, uint64_t within_ms)
+static bool is_heard(const neph_roster *roster, const reputation *member, uint64_t within_ms)
 {
     return member->peer && now_ms(roster) <= member->peer->heard_ms + within_ms;
 }
@@ -109,7 +109,7 @@ void neph_roster_tick(neph_roster *roster)
     const bool fade = now_ms(roster) >= roster->faded_ms + FADE_MS;
     if (fade)
         roster->faded_ms = now_ms(roster);
-    for (standing *member = roster->members; member; member = member->next) {
+    for (reputation *member = roster->members; member; member = member->next) {
         if (is_heard(roster, member, NEPH_QUIET_MS))
             member->up_ms = now_ms(roster);
         if (fade) {
@@ -124,21 +124,21 @@ void neph_roster_tick(neph_roster *roster)
 
 neph_peer *neph_roster_peer(const neph_roster *roster, uint32_t node)
 {
-    const standing *member = find(roster, node);
+    const reputation *member = find(roster, node);
     return member ? member->peer : NULL;
 }
 
 void neph_roster_send(const neph_roster *roster, neph_team team, neph_wire_type_t type,
                       uint64_t tag, neph_wire body)
 {
-    for (const standing *member; (member = take_member(roster, &team, NULL));)
+    for (const reputation *member; (member = take_member(roster, &team, NULL));)
         neph_mesh_send(roster->mesh, member->peer, type, tag, body);
 }
 
 neph_places neph_roster_heard(const neph_roster *roster, neph_team team, uint64_t within_ms)
 {
     neph_places heard = 0, place;
-    for (const standing *member; (member = take_member(roster, &team, &place));)
+    for (const reputation *member; (member = take_member(roster, &team, &place));)
         if (is_heard(roster, member, within_ms))
             heard |= place;
     return heard;
@@ -152,7 +152,7 @@ neph_places neph_roster_up(const neph_roster *roster, neph_team team)
 uint64_t neph_roster_last_up_ms(const neph_roster *roster, neph_team team)
 {
     uint64_t latest = 0;
-    for (const standing *member; (member = take_member(roster, &team, NULL));)
+    for (const reputation *member; (member = take_member(roster, &team, NULL));)
         if (member->up_ms > latest)
             latest = member->up_ms;
     return latest;
@@ -162,14 +162,14 @@ bool neph_roster_intact(const neph_roster *roster, neph_team team, uint64_t sinc
 {
     if (since == roster->link_changes)
         return true;
-    for (const standing *member; (member = take_member(roster, &team, NULL));)
+    for (const reputation *member; (member = take_member(roster, &team, NULL));)
         if (member->link_change > since)
             return false;
     return true;
 }
 
 /* The number of doublings by which the lag is notable. */
-static uint64_t lag_class(const standing *member)
+static uint64_t lag_class(const reputation *member)
 {
     uint64_t doublings = 0;
     for (uint64_t lag = member->lag_sum / LAG_SAMPLES; lag >= NOTABLE_LAG_MS; lag /= 2)
@@ -195,7 +195,7 @@ static size_t rank(const neph_roster *roster, neph_team team, neph_places ranked
     uint64_t demerits[NEPH_MAX_NODES];
     size_t count = 0;
     neph_places place;
-    for (const standing *member; (member = take_member(roster, &team, &place)); count++) {
+    for (const reputation *member; (member = take_member(roster, &team, &place)); count++) {
         const uint64_t demerit = member->suspicion << 16 | lag_class(member) << 8 |
                                  (place & trusted ? 0U : 2U) | (place < first ? 1U : 0U);
         size_t at = count;
@@ -259,7 +259,7 @@ neph_choice neph_roster_choose(neph_roster *roster, neph_team from)
 void neph_roster_measure(neph_roster *roster, uint32_t node, uint64_t lag_ms)
 {
     /* One pause delays a whole burst of answers, and should count once. */
-    standing *member = find(roster, node);
+    reputation *member = find(roster, node);
     if (!member || member->measured_ms == now_ms(roster))
         return;
     member->measured_ms = now_ms(roster);
@@ -270,7 +270,7 @@ void neph_roster_measure(neph_roster *roster, uint32_t node, uint64_t lag_ms)
 uint64_t neph_roster_patience_ms(const neph_roster *roster, neph_team team)
 {
     uint64_t most = 0;
-    for (const standing *member; (member = take_member(roster, &team, NULL));)
+    for (const reputation *member; (member = take_member(roster, &team, NULL));)
         if (member->lag_sum > most)
             most = member->lag_sum;
     return MIN_PATIENCE_MS + 2 * most / LAG_SAMPLES;
@@ -279,7 +279,7 @@ uint64_t neph_roster_patience_ms(const neph_roster *roster, neph_team team)
 void neph_roster_note_late(neph_roster *roster, neph_team late, uint64_t lag_ms)
 {
     const uint64_t lag_sum = LAG_SAMPLES * (lag_ms < MAX_LAG_MS ? lag_ms : MAX_LAG_MS);
-    for (standing *member; (member = take_member(roster, &late, NULL));) {
+    for (reputation *member; (member = take_member(roster, &late, NULL));) {
         if (lag_class(member) == 0)
             neph_log(roster->step, NEPH_LOG_WARNING, "node %u is slow: %llu ms behind the others",
                      member->id, (unsigned long long)lag_ms);
@@ -291,7 +291,7 @@ void neph_roster_note_late(neph_roster *roster, neph_team late, uint64_t lag_ms)
 
 void neph_roster_suspect(neph_roster *roster, neph_team team)
 {
-    for (standing *member; (member = take_member(roster, &team, NULL));) {
+    for (reputation *member; (member = take_member(roster, &team, NULL));) {
         if (member->suspected_ms != now_ms(roster) && member->suspicion < MAX_SUSPICION)
             member->suspicion++;
         member->suspected_ms = now_ms(roster);

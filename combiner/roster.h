@@ -24,7 +24,7 @@ typedef struct neph_roster {
     uint64_t link_changes; /* how often a link to a node has come or gone */
 
     /* Private. */
-    struct neph_standing *members;
+    struct neph_reputation *members;
     uint64_t faded_ms;
     neph_team trusted; /* the last quorum that made a good signature */
     struct {

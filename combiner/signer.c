@@ -29,6 +29,12 @@ static uint64_t now_ms(const neph_signer *signer)
     return step_of(signer)->now.steady_ms;
 }
 
+void neph_signer_init(neph_signer *signer, const neph_ledger *ledger, neph_stocks *stocks)
+{
+    *signer = (neph_signer){.ledger = ledger, .roster = stocks->roster, .stocks = stocks};
+    neph_verifiers_init(&signer->verifiers);
+}
+
 void neph_signer_free(neph_signer *signer)
 {
     neph_verifiers_free(&signer->verifiers);

@@ -7,7 +7,7 @@
 
 #include "combiner/queue.h"
 #include "combiner/stock.h"
-#include "combiner/verify.h"
+#include "threshold/verifiers.h"
 
 /* A request is answered by then, which is within a client's default time-out. */
 #define NEPH_JOB_LIFE_MS 4000
@@ -15,7 +15,6 @@
 /* The jobs under way at once, in signatures on P-256. */
 #define NEPH_SEATS 256
 
-/* Set the first three, and leave the rest zero. */
 typedef struct neph_signer {
     const neph_ledger *ledger;
     neph_roster *roster;
@@ -35,6 +34,8 @@ typedef struct neph_signer {
         uint64_t asked_ms;
     } curves[NEPH_CURVE_COUNT];
 } neph_signer;
+
+void neph_signer_init(neph_signer *signer, const neph_ledger *ledger, neph_stocks *stocks);
 
 /* Every client must have left. */
 void neph_signer_free(neph_signer *signer);

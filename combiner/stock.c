@@ -316,7 +316,7 @@ static void evict(neph_stocks *stocks)
         if (!batch->closed && batch->stock->waiting == 0 &&
             (!idlest || batch->stock->wanted_ms < idlest->wanted_ms))
             idlest = batch->stock;
-    for (slot_batch *batch = stocks->batches; batch; batch = batch->next)
+    for (slot_batch *batch = stocks->batches; batch && idlest; batch = batch->next)
         batch->closed |= batch->stock == idlest;
     sweep(stocks);
 }

@@ -1,9 +1,9 @@
 /* Checks signatures from any number of threads, and keeps tables for the keys that are busy.
  *
  * A key has one place. Each use earns it credit and each use of a rival costs it some, so a sweep
- * over many keys does not push a busy one out. */
-#ifndef NEPH_CLIENT_VERIFIERS_H
-#define NEPH_CLIENT_VERIFIERS_H
+ * over many keys does not push a busy one out. All the tables together stay under 10 MB. */
+#ifndef NEPH_THRESHOLD_VERIFIERS_H
+#define NEPH_THRESHOLD_VERIFIERS_H
 
 #include <pthread.h>
 

@@ -1,4 +1,4 @@
-#include "client/verifiers.h"
+#include "threshold/verifiers.h"
 
 #include <string.h>
 
