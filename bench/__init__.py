@@ -1,0 +1,1 @@
+"""Benchmarks over real clusters on loopback. Run them with `make bench`."""

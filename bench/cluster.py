@@ -1,0 +1,87 @@
+"""A real cluster in a temporary folder, and what its processes consume."""
+
+import ctypes
+import json
+import os
+import re
+import select
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.programs import MODULE, NEPHELE, Effort, Failure, Window, Word, load, run
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time, which /proc gives only in hundredths of a second."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise Failure(f"process {pid} has ended")
+    return time.clock_gettime(clock.value)
+
+
+def peak_megabytes(pid: int) -> float:
+    kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
+    return int(kilobytes) * 1024 / 1e6
+
+
+class Cluster:
+    """Lists of processes have the nodes first, in order, and the combiner last."""
+
+    def __init__(self, folder: Path, nodes: int) -> None:
+        self.folder = folder
+        self.config = folder / "client.conf"
+        self.env = {"NEPHELE_CONFIG": str(self.config)}
+        self.processes = [f"node-{n}" for n in range(1, nodes + 1)] + ["combiner-1"]
+
+    def pid(self, process: str) -> int:
+        return int((self.folder / process / "pid").read_text())
+
+    def pids(self) -> list[int]:
+        return [self.pid(process) for process in self.processes]
+
+    def nephele(self, *words: Word) -> str:
+        return run(NEPHELE, *words, env=self.env)
+
+    def start(self, *flags: Word) -> None:
+        """Starts whatever is not running."""
+        run(NEPHELE, "dev", "up", self.folder, *flags)
+
+    def stop(self, process: str) -> None:
+        handle = os.pidfd_open(self.pid(process))
+        signal.pidfd_send_signal(handle, signal.SIGTERM)
+        ended = select.select([handle], [], [], 30)[0]
+        os.close(handle)
+        if not ended:
+            raise Failure(f"{process} does not stop")
+
+    def wait_until_current(self) -> None:
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            status = json.loads(run(NEPHELE, "status", "--json", env=self.env, check=False))
+            if all(node["up"] and node["current"] for node in status["nodes"]):
+                return
+            time.sleep(0.1)
+        raise Failure("a node stays behind")
+
+    def load(self, key: str | None, threads: int, effort: Effort) -> Window:
+        """Through libnephele, with one key or with all in turn."""
+        chosen = ["--key", key] if key else []
+        return load(["--config", self.config, *chosen], threads, effort, self.pids())
+
+    def load_module(self, key: str, threads: int, effort: Effort) -> Window:
+        return load(["--module", MODULE, "--key", key], threads, effort, self.pids(), self.env)
+
+
+@contextmanager
+def cluster(t: int = 1, n: int = 3, reshare_every: str = "off") -> Iterator[Cluster]:
+    with tempfile.TemporaryDirectory(prefix="nephele-bench-") as folder:
+        made = Cluster(Path(folder) / "cluster", n)
+        try:
+            made.start("--nodes", n, "--threshold", t, "--reshare-every", reshare_every)
+            yield made
+        finally:
+            run(NEPHELE, "dev", "down", made.folder, check=False)

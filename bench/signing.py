@@ -1,0 +1,103 @@
+"""What a signature costs, and how fast signatures come."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.cluster import cluster, peak_megabytes
+from bench.figures import Figure
+from bench.programs import Effort, Window, Word, load, run
+
+THREADS = 64
+SOFTHSM = "/usr/lib/softhsm/libsofthsm2.so"
+
+
+def latencies(what: str, windows: list[Window]) -> Iterator[Figure]:
+    yield Figure(f"{what}, p50", [w.p50 * 1000 for w in windows], "ms")
+    yield Figure(f"{what}, p99", [w.p99 * 1000 for w in windows], "ms")
+
+
+def on_curve(effort: Effort, curve: str, cluster_target: float | None,
+             node_target: float | None = None) -> Iterator[Figure]:
+    with cluster() as running:
+        running.nephele("key", "create", "key", "--curve", curve)
+        busy = [running.load("key", THREADS, effort) for _ in range(effort.repeats)]
+        yield Figure("One OpenSSL P-256 signature, the unit ×", [w.unit * 1e6 for w in busy], "µs")
+        yield Figure(f"Signatures a second, {THREADS} threads", [w.rate for w in busy])
+        yield Figure("Whole cluster's CPU per signature",
+                     [w.cost(sum(w.watched_cpu)) for w in busy], "×", at_most=cluster_target)
+        yield Figure("  the busiest node's part", [w.cost(max(w.watched_cpu[:-1])) for w in busy],
+                     "×", at_most=node_target)
+        yield Figure("  the combiner's part", [w.cost(w.watched_cpu[-1]) for w in busy], "×")
+        yield Figure("Client's CPU per signature", [w.cost(w.own_cpu) for w in busy], "×")
+        yield from latencies("Latency under that load", busy)
+
+        lone = [running.load("key", 1, effort) for _ in range(effort.repeats)]
+        yield from latencies("Latency of a lone request", lone)
+        yield Figure("Cluster's CPU per lone request", [w.cost(sum(w.watched_cpu)) for w in lone],
+                     "×")
+        *nodes, combiner = map(peak_megabytes, running.pids())
+        yield Figure("Peak memory of the largest node", [max(nodes)], "MB", at_most=50)
+        yield Figure("Peak memory of the combiner", [combiner], "MB", at_most=50)
+
+
+def p256(effort: Effort) -> Iterator[Figure]:
+    """Signing at (1,3) on P-256, precomputation included"""
+    return on_curve(effort, "p256", 10, 2.5)
+
+
+def secp256k1(effort: Effort) -> Iterator[Figure]:
+    """Signing at (1,3) on secp256k1, precomputation included"""
+    return on_curve(effort, "secp256k1", 14)
+
+
+def refreshing(effort: Effort) -> Iterator[Figure]:
+    """Signing at (1,3) on P-256 while shares are refreshed, against no refresh"""
+    for interval, target in (("1s", 0.9), ("100ms", None)):
+        with cluster() as still, cluster(reshare_every=interval) as moving:
+            for running in (still, moving):
+                running.nephele("key", "create", "key")
+            pairs = [(moving.load("key", THREADS, effort), still.load("key", THREADS, effort))
+                     for _ in range(effort.repeats)]
+        yield Figure(f"Rate with a refresh every {interval}, as a ratio",
+                     [a.rate / b.rate for a, b in pairs], at_least=target)
+        yield Figure("  whole cluster's CPU per signature",
+                     [a.cost(sum(a.watched_cpu)) for a, _ in pairs], "×")
+
+
+def make_softhsm_token(folder: Path, pin: str) -> dict[str, str]:
+    """Returns the environment in which SoftHSM2 finds the token, which has a key labelled `key`."""
+    (folder / "tokens").mkdir()
+    (folder / "softhsm2.conf").write_text(f"directories.tokendir = {folder / 'tokens'}\n")
+    env = {"SOFTHSM2_CONF": str(folder / "softhsm2.conf")}
+    run("softhsm2-util", "--init-token", "--free", "--label", "bench", "--pin", pin,
+        "--so-pin", pin, env=env)
+    run("pkcs11-tool", "--module", SOFTHSM, "--token-label", "bench", "--login", "--pin", pin,
+        "--keypairgen", "--key-type", "EC:prime256v1", "--label", "key", env=env)
+    return env
+
+
+def pkcs11(effort: Effort) -> Iterator[Figure]:
+    """One PKCS#11 load on P-256: Nephele at (1,3) against SoftHSM2, which has no threshold"""
+    pin = "1234"
+    softhsm: list[Word] = ["--module", SOFTHSM, "--key", "key", "--pin", pin]
+    with cluster() as running, tempfile.TemporaryDirectory(prefix="nephele-bench-") as folder:
+        running.nephele("key", "create", "key")
+        env = make_softhsm_token(Path(folder), pin)
+
+        def in_turns(threads: int) -> list[tuple[Window, Window]]:
+            return [(running.load_module("key", threads, effort),
+                     load(softhsm, threads, effort, env=env)) for _ in range(effort.repeats)]
+
+        busy = in_turns(THREADS)
+        yield Figure(f"Nephele's signatures a second, {THREADS} threads", [a.rate for a, _ in busy])
+        yield Figure("SoftHSM2's", [b.rate for _, b in busy])
+        yield Figure("  ratio", [a.rate / b.rate for a, b in busy], at_least=1 / 3)
+        yield Figure("Nephele's CPU per signature, module and cluster",
+                     [a.cost(a.own_cpu + sum(a.watched_cpu)) for a, _ in busy], "×")
+        yield Figure("SoftHSM2's", [b.cost(b.own_cpu) for _, b in busy], "×")
+
+        lone = in_turns(1)
+        yield Figure("Nephele's median latency, one thread", [a.p50 * 1000 for a, _ in lone], "ms")
+        yield Figure("SoftHSM2's", [b.p50 * 1000 for _, b in lone], "ms")
+        yield Figure("  ratio", [a.p50 / b.p50 for a, b in lone], at_most=3.5)

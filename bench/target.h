@@ -1,0 +1,31 @@
+/* Something that signs: a cluster through libnephele, or any PKCS#11 module. */
+#ifndef NEPH_BENCH_TARGET_H
+#define NEPH_BENCH_TARGET_H
+
+#include <openssl/evp.h>
+#include <stdint.h>
+
+#include "bench/demand.h"
+
+#define DIGEST_SIZE 32
+#define MAX_RAW_SIGNATURE 96
+
+typedef struct target {
+    size_t key_count;
+    EVP_PKEY **public_keys;
+
+    /* What one thread needs for itself. */
+    void *(*open_session)(void);
+
+    /* Writes r and s at fixed width. Returns NULL, or why it failed. */
+    const char *(*sign)(void *session, size_t key, const uint8_t digest[DIGEST_SIZE],
+                        uint8_t signature[MAX_RAW_SIGNATURE]);
+} target;
+
+/* The named key, or for NULL every signing key. */
+target target_of_cluster(const char *config, const char *key_name);
+
+/* The key with this label, in the first token that has one. */
+target target_of_module(const char *path, const char *pin, const char *label);
+
+#endif

@@ -1,0 +1,15 @@
+# `make bench` runs every benchmark; `make bench BENCH='p256 --repeats 9'` runs some.
+
+LOAD_GENERATOR := $(BUILD)/bench/load
+
+# It uses the shared library, as any other program would.
+$(LOAD_GENERATOR): $(call objects,$(wildcard bench/*.c)) $(BUILD)/lib/libnephele.so
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK) -o $@ $(filter %.o,$^) -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lnephele $(LIBS)
+
+all: $(LOAD_GENERATOR)
+
+.PHONY: bench
+bench: all
+	@NEPHELE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m bench $(BENCH)
