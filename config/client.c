@@ -1,16 +1,36 @@
 #include "config/client.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "config/settings.h"
 
 #define DEFAULT_PATH "/etc/nephele/client.conf"
 
+static const char first_text[] = "# A Nephele client. Paths are relative to this file.\n"
+                                 "identity = identity\n"
+                                 "cluster = cluster\n"
+                                 "\n"
+                                 "# A request gives up after this long.\n"
+                                 "# timeout = 5s\n";
+
 static neph_result read_timeout(void *target, neph_value value, neph_error *error)
 {
     NEPH_TRY(neph_setting_duration(target, value, error));
     if (*(uint64_t *)target == 0)
         return NEPH_FAIL(error, NEPH_ERR_CONFIG, "cannot be off: give a duration such as 5s");
+    return NEPH_OK;
+}
+
+static neph_result read_settings(neph_client_config *config, const char *path, neph_error *error)
+{
+    const neph_setting settings[] = {
+        {"identity", neph_setting_path, &config->identity_file, .fallback = "identity"},
+        {"cluster", neph_setting_path, &config->cluster_file, .fallback = "cluster"},
+        {"timeout", read_timeout, &config->timeout_ms, .fallback = "5s"},
+    };
+    NEPH_TRY(neph_settings_read(path, NEPH_MAX_CONFIG, settings, NEPH_COUNT(settings), error));
+    snprintf(config->path.text, sizeof config->path.text, "%s", path);
     return NEPH_OK;
 }
 
@@ -27,13 +47,19 @@ neph_result neph_client_config_load_identity(neph_client_config *config, const c
                          "there is no configuration file %s: name one with --config or "
                          "NEPHELE_CONFIG, or make one with nephele init or nephele dev up",
                          path);
-    NEPH_TRY(neph_path_join(&config->path, ".", path, error));
-    const neph_setting settings[] = {
-        {"identity", neph_setting_path, &config->identity_file, .fallback = "identity"},
-        {"cluster", neph_setting_path, &config->cluster_file, .fallback = "cluster"},
-        {"timeout", read_timeout, &config->timeout_ms, .fallback = "5s"},
-    };
-    NEPH_TRY(neph_settings_read(path, NEPH_MAX_CONFIG, settings, NEPH_COUNT(settings), error));
+    NEPH_TRY(read_settings(config, path, error));
+    return neph_identity_file_read(&config->self, config->identity_file.text, error);
+}
+
+neph_result neph_client_config_init(neph_client_config *config, const neph_init *init,
+                                    neph_error *error)
+{
+    *config = (neph_client_config){0};
+    neph_path path;
+    NEPH_TRY(neph_init_begin(init, "client.conf", first_text, &path, error));
+    NEPH_TRY(read_settings(config, path.text, error));
+    neph_identity identity;
+    NEPH_TRY(neph_identity_file_ensure(&identity, config->identity_file.text, error));
     return neph_identity_file_read(&config->self, config->identity_file.text, error);
 }
 

@@ -3,6 +3,7 @@
 #define NEPH_CONFIG_CLIENT_H
 
 #include "config/cluster_file.h"
+#include "config/init.h"
 #include "config/key_file.h"
 
 typedef struct neph_client_config {
@@ -22,6 +23,10 @@ NEPH_CHECK neph_result neph_client_config_load(neph_client_config *config, const
 /* The same with the chain left empty, for an administrator whose cluster does not exist yet. */
 NEPH_CHECK neph_result neph_client_config_load_identity(neph_client_config *config,
                                                         const char *path, neph_error *error);
+
+/* Makes what the folder lacks of client.conf and an identity, and loads them likewise. */
+NEPH_CHECK neph_result neph_client_config_init(neph_client_config *config, const neph_init *init,
+                                               neph_error *error);
 
 /* Takes all zeros too. */
 void neph_client_config_free(neph_client_config *config);

@@ -81,10 +81,11 @@ neph_result neph_document_summarise(neph_buffer *text, const neph_document *docu
 neph_result neph_cluster_file_text(neph_buffer *text, const neph_chain *chain)
 {
     hash_text fingerprint;
-    NEPH_TRY(neph_text_append(text,
-                              "# A Nephele cluster. Only the signed documents at the end count; the "
-                              "comments describe the newest.\n# Fingerprint: %s\n#\n",
-                              write_hash(fingerprint, neph_chain_fingerprint(chain))));
+    NEPH_TRY(
+        neph_text_append(text,
+                         "# A Nephele cluster. Only the signed documents at the end count; the "
+                         "comments describe the newest.\n# Fingerprint: %s\n#\n",
+                         write_hash(fingerprint, neph_chain_fingerprint(chain))));
     NEPH_TRY(neph_document_summarise(text, chain->head));
     NEPH_TRY(neph_text_append(text, "\nformat = %d\n", FORMAT));
     for (size_t i = 0; i < chain->count; i++) {
@@ -101,10 +102,11 @@ neph_result neph_cluster_file_save(const char *path, const neph_chain *chain, ne
         NEPH_TRY(neph_cluster_file_read(&saved, path, error));
         hash_text other;
         if (!neph_id_equal(neph_chain_fingerprint(&saved), neph_chain_fingerprint(chain)))
-            return NEPH_FAIL(error, NEPH_ERR_OTHER_CLUSTER,
-                             "%s already pins another cluster, with the fingerprint %s: use another "
-                             "folder",
-                             path, write_hash(other, neph_chain_fingerprint(&saved)));
+            return NEPH_FAIL(
+                error, NEPH_ERR_OTHER_CLUSTER,
+                "%s already pins another cluster, with the fingerprint %s: use another "
+                "folder",
+                path, write_hash(other, neph_chain_fingerprint(&saved)));
     }
     const size_t before = saved.count;
     for (size_t i = 0; i < chain->count; i++) {

@@ -13,6 +13,7 @@
 
 #define BLANKS " \t"
 #define BOM "\xef\xbb\xbf"
+#define MOST_DIGITS 18
 
 typedef struct reading {
     const char *path;
@@ -161,6 +162,16 @@ neph_result neph_setting_duration(void *target, neph_value value, neph_error *er
     return neph_duration_read(target, value.text, error);
 }
 
+neph_result neph_setting_number(void *target, neph_value value, neph_error *error)
+{
+    const size_t digits = strspn(value.text, "0123456789");
+    if (value.text[digits] != '\0' || digits > MOST_DIGITS)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "'%.40s' is not a whole number of up to %d digits",
+                         value.text, MOST_DIGITS);
+    *(uint64_t *)target = strtoull(value.text, NULL, 10);
+    return NEPH_OK;
+}
+
 neph_result neph_setting_switch(void *target, neph_value value, neph_error *error)
 {
     static const char *const words[] = {"on", "off", "yes", "no", "true", "false"};
@@ -184,8 +195,8 @@ neph_result neph_setting_hex(void *target, neph_value value, neph_error *error)
 neph_result neph_setting_format(void *target, neph_value value, neph_error *error)
 {
     const unsigned newest = *(const unsigned *)target;
-    const unsigned long format = strtoul(value.text, NULL, 10);
-    if (format == 0 || value.text[strspn(value.text, "0123456789")] != '\0')
+    uint64_t format;
+    if (neph_setting_number(&format, value, error) != NEPH_OK || format == 0)
         return NEPH_FAIL(error, NEPH_ERR_CONFIG, "'%.40s' is not a format number", value.text);
     if (format > newest)
         return NEPH_FAIL(error, NEPH_ERR_FORMAT,

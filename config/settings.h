@@ -39,6 +39,9 @@ neph_result neph_setting_path(void *target, neph_value value, neph_error *error)
 /* uint64_t: milliseconds, or zero for off. */
 neph_result neph_setting_duration(void *target, neph_value value, neph_error *error);
 
+/* uint64_t: a whole number. */
+neph_result neph_setting_number(void *target, neph_value value, neph_error *error);
+
 /* bool: on or off, yes or no, true or false. */
 neph_result neph_setting_switch(void *target, neph_value value, neph_error *error);
 

@@ -1,0 +1,112 @@
+/* nephele-combiner: the combiner's state machine in a process. */
+#include "combiner/combiner.h"
+#include "config/cluster_file.h"
+#include "config/key_file.h"
+#include "service/daemon.h"
+#include "service/host.h"
+#include "service/log.h"
+
+typedef struct combiner_config {
+    neph_daemon_config daemon;
+    bool prefetch;
+} combiner_config;
+
+static const neph_daemon program;
+
+static neph_result configure(combiner_config *config, const char *path, neph_error *error)
+{
+    const neph_setting own[] = {
+        {"prefetch", neph_setting_switch, &config->prefetch, .fallback = "on"},
+    };
+    return neph_daemon_configure(&program, &config->daemon, path, own, NEPH_COUNT(own), error);
+}
+
+static neph_result init(const neph_daemon_init *given, neph_error *error)
+{
+    neph_path path;
+    NEPH_TRY(neph_daemon_init_begin(&program, given,
+                                    "\n# Whether the first of a signature's two round trips is "
+                                    "made ahead of time.\n# prefetch = on\n",
+                                    &path, error));
+    combiner_config config;
+    NEPH_TRY(configure(&config, path.text, error));
+    NEPH_TRY(
+        neph_daemon_init_agrees(path.text, "listen", config.daemon.listen, given->listen, error));
+    neph_identity identity;
+    NEPH_TRY(neph_identity_file_ensure(&identity, config.daemon.identity_file.text, error));
+    return neph_init_finish(&given->init, config.daemon.cluster_file.text, &identity, error);
+}
+
+static neph_result save_chain(const char *path, neph_span batch, neph_error *error)
+{
+    NEPH_CLEANUP(neph_chain_free) neph_chain chain = {0};
+    while (batch.size > 0) {
+        neph_entry put;
+        NEPH_TRY(neph_batch_take(&batch, &put));
+        NEPH_TRY(neph_chain_read(&chain, put.data, error));
+    }
+    return neph_cluster_file_save(path, &chain, error);
+}
+
+/* The machine's one row, "documents", goes into the cluster file. */
+static neph_result write_documents(void *path, neph_span batch, neph_error *error)
+{
+    const neph_result result = save_chain(path, batch, error);
+    if (result != NEPH_OK)
+        neph_say(NEPH_LOG_WARNING, "the newest cluster document is kept in memory only: %s",
+                 error->text[0] ? error->text : neph_result_text(result));
+    return result;
+}
+
+typedef struct parts {
+    neph_self *self;
+    neph_channels *channels;
+    neph_machine machine;
+    neph_host *host;
+} parts;
+
+static void free_parts(parts *it)
+{
+    neph_host_close(&it->host);
+    if (it->machine.state)
+        it->machine.free(it->machine.state);
+    if (it->channels)
+        it->channels->free(it->channels);
+    neph_self_free(it->self);
+}
+
+static neph_result serve(const char *path, neph_error *error)
+{
+    combiner_config config;
+    NEPH_TRY(configure(&config, path, error));
+    const neph_storage storage = {config.daemon.cluster_file.text, .write = write_documents};
+    NEPH_SCOPED_BUFFER(documents);
+    NEPH_CLEANUP(free_parts) parts it = {0};
+    NEPH_TRY(neph_identity_file_read(&it.self, config.daemon.identity_file.text, error));
+    NEPH_TRY(neph_daemon_read_documents(&documents, &config.daemon, error));
+    NEPH_TRY(neph_tls_create(&it.channels, it.self));
+    const neph_combiner_settings settings = {it.self, it.channels, &neph_system_random,
+                                             neph_buffer_span(&documents), config.prefetch};
+    NEPH_TRY(neph_combiner_create(&it.machine, &settings, error));
+
+    NEPH_TRY(neph_host_open(&it.host, &it.machine, &storage, error));
+    NEPH_TRY(neph_host_start(it.host, config.daemon.listen, error));
+    neph_say(NEPH_LOG_INFO, "nephele-combiner " NEPH_RELEASE " is listening on %s, prefetch %s",
+             config.daemon.listen, config.prefetch ? "on" : "off");
+    NEPH_TRY(neph_host_run(it.host, error));
+    neph_say(NEPH_LOG_INFO, "stopped");
+    return NEPH_OK;
+}
+
+static const neph_daemon program = {
+    .role = "combiner",
+    .summary = "Takes requests from clients, and combines the nodes' answers into signatures.\n",
+    .listen = "0.0.0.0:7401",
+    .init = init,
+    .serve = serve,
+};
+
+int main(int argc, char **argv)
+{
+    return neph_daemon_main(&program, argc, argv);
+}

@@ -1,0 +1,53 @@
+/* What nephele-node and nephele-combiner share: the command line and most of their settings. */
+#ifndef NEPH_SERVICE_DAEMON_H
+#define NEPH_SERVICE_DAEMON_H
+
+#include "config/init.h"
+#include "config/settings.h"
+#include "protocol/chain.h"
+#include "protocol/machine.h"
+
+typedef struct neph_daemon_config {
+    char listen[NEPH_MAX_HOST + 10];
+    neph_path identity_file, cluster_file;
+    neph_level log_level;
+} neph_daemon_config;
+
+/* What `init` was told. An option that was not given is NULL. */
+typedef struct neph_daemon_init {
+    neph_init init;
+    const char *listen, *backend;
+} neph_daemon_init;
+
+typedef struct neph_daemon {
+    const char *role;    /* "node" or "combiner" */
+    const char *summary; /* for --help, in whole lines */
+    const char *listen;  /* the default */
+    bool has_backend;
+    neph_result (*init)(const neph_daemon_init *init, neph_error *error);
+    neph_result (*serve)(const char *config, neph_error *error);
+} neph_daemon;
+
+/* Turns core dumps off, does what the command line says, and returns the exit status. */
+int neph_daemon_main(const neph_daemon *daemon, int argc, char **argv);
+
+/* Reads the settings above and `count` of the daemon's own, and sets the log's level. */
+NEPH_CHECK neph_result neph_daemon_configure(const neph_daemon *daemon, neph_daemon_config *config,
+                                             const char *path, const neph_setting *own,
+                                             size_t count, neph_error *error);
+
+/* neph_init_begin, with a text that ends in the daemon's own lines. */
+NEPH_CHECK neph_result neph_daemon_init_begin(const neph_daemon *daemon,
+                                              const neph_daemon_init *init, const char *own_lines,
+                                              neph_path *path, neph_error *error);
+
+/* `init` edits no file, so it refuses an option that differs from the one that is there. */
+NEPH_CHECK neph_result neph_daemon_init_agrees(const char *path, const char *name, const char *set,
+                                               const char *given, neph_error *error);
+
+/* Appends the pinned chain, as a machine takes it. */
+NEPH_CHECK neph_result neph_daemon_read_documents(neph_buffer *documents,
+                                                  const neph_daemon_config *config,
+                                                  neph_error *error);
+
+#endif

@@ -1,0 +1,286 @@
+#include "service/host.h"
+
+#include <stdlib.h>
+
+#include "service/links.h"
+#include "service/log.h"
+
+/* With this many bytes of events the machine steps without waiting for the end of the turn. */
+#define LARGEST_STEP (1024 * 1024)
+#define LARGEST_IDLE_BUFFER (256 * 1024)
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+/* The PUTs and DELETEs of some WRITE actions. */
+typedef struct changes {
+    neph_buffer batch;
+    size_t writes;
+} changes;
+
+struct neph_host {
+    const neph_machine *machine;
+    const neph_storage *storage;
+    uv_loop_t loop;
+    uv_timer_t alarm;
+    uv_signal_t signals[NEPH_COUNT(stop_signals)];
+    neph_links *links;
+
+    neph_buffer events, actions;
+    uint64_t wake_ms;
+    bool stopping;
+    neph_result result; /* once it is a failure, the machine never steps again */
+    neph_error error;
+
+    changes waiting;
+    uv_work_t work;
+    /* The worker's, while `writing.writes` is not zero. */
+    changes writing;
+    neph_result write_result;
+    neph_error write_error;
+};
+
+static void fail(neph_host *host, neph_result result, const char *why)
+{
+    if (result == NEPH_OK || host->result != NEPH_OK)
+        return;
+    host->result = result;
+    neph_error_set(&host->error, "%s", why ? why : neph_result_text(result));
+}
+
+static void post(neph_host *host, neph_entry event)
+{
+    fail(host, neph_batch_append(&host->events, event), NULL);
+}
+
+/* Writes. */
+
+static void write_on_worker(uv_work_t *work)
+{
+    neph_host *host = work->data;
+    host->write_error.text[0] = '\0';
+    host->write_result = host->storage->write(
+        host->storage->context, neph_buffer_span(&host->writing.batch), &host->write_error);
+}
+
+static void start_write(neph_host *host);
+
+static void on_written(uv_work_t *work, int status)
+{
+    (void)status;
+    neph_host *host = work->data;
+    neph_entry event = {.kind = NEPH_EVENT_WRITTEN};
+    if (host->write_result != NEPH_OK) {
+        const char *why = host->write_error.text;
+        event = (neph_entry){.kind = NEPH_EVENT_WRITE_FAILED,
+                             .name = *why ? why : neph_result_text(host->write_result)};
+    }
+    for (; host->writing.writes > 0; host->writing.writes--)
+        post(host, event);
+    neph_buffer_free(&host->writing.batch);
+    start_write(host);
+}
+
+static void start_write(neph_host *host)
+{
+    if (host->writing.writes > 0 || host->waiting.writes == 0 || host->result != NEPH_OK)
+        return;
+    host->writing = host->waiting;
+    host->waiting = (changes){0};
+    host->work.data = host;
+    uv_queue_work(&host->loop, &host->work, write_on_worker, on_written);
+}
+
+/* Steps. */
+
+static void act(neph_host *host, const neph_entry *action)
+{
+    switch (action->kind) {
+    case NEPH_ACTION_DIAL:
+    case NEPH_ACTION_SEND:
+    case NEPH_ACTION_CLOSE:
+        neph_links_act(host->links, action);
+        break;
+    case NEPH_ACTION_LOG:
+        if (action->number <= NEPH_LOG_DEBUG)
+            neph_say((neph_level)action->number, "%s", action->name);
+        break;
+    case NEPH_ACTION_WAKE:
+        host->wake_ms = action->number;
+        break;
+    case NEPH_ACTION_PUT:
+    case NEPH_ACTION_DELETE:
+        fail(host, neph_batch_append(&host->waiting.batch, *action), NULL);
+        break;
+    case NEPH_ACTION_WRITE:
+        host->waiting.writes++;
+        start_write(host);
+        break;
+    case NEPH_ACTION_FAIL:
+        fail(host, NEPH_ERR_STORE, action->name);
+        break;
+    default:
+        fail(host, NEPH_ERR_UNSUPPORTED, "the core asked for an action that this host lacks");
+    }
+}
+
+/* A machine that fails may have said why, but nothing else that it asked for can be trusted. */
+static void act_on_all(neph_host *host, bool only_words)
+{
+    neph_span actions = neph_buffer_span(&host->actions);
+    while (actions.size > 0 && host->result == NEPH_OK) {
+        neph_entry action;
+        fail(host, neph_batch_take(&actions, &action), NULL);
+        if (!only_words || action.kind == NEPH_ACTION_LOG || action.kind == NEPH_ACTION_FAIL)
+            act(host, &action);
+    }
+}
+
+/* The host sees only ciphertext, so this need not wipe. */
+static void empty(neph_buffer *buffer)
+{
+    buffer->size = 0;
+    if (buffer->capacity > LARGEST_IDLE_BUFFER)
+        neph_buffer_free(buffer);
+}
+
+static void step(neph_host *host)
+{
+    if (host->result != NEPH_OK)
+        return;
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    uv_update_time(&host->loop);
+    const neph_time now = {uv_now(&host->loop),
+                           (uint64_t)wall.tv_sec * 1000 + (uint64_t)wall.tv_nsec / 1000000};
+    const neph_result result = host->machine->step(host->machine->state, now,
+                                                   neph_buffer_span(&host->events), &host->actions);
+    empty(&host->events);
+    act_on_all(host, result != NEPH_OK);
+    fail(host, result, NULL);
+    empty(&host->actions);
+}
+
+static void on_link_event(void *context, neph_entry event)
+{
+    neph_host *host = context;
+    post(host, event);
+    if (event.kind == NEPH_EVENT_RECEIVED && host->events.size >= LARGEST_STEP)
+        step(host);
+}
+
+/* Without this, a turn whose alarm is due at its start would go on to wait for the network. */
+static void on_alarm(uv_timer_t *alarm)
+{
+    uv_stop(alarm->loop);
+}
+
+static void on_signal(uv_signal_t *signal, int number)
+{
+    (void)number;
+    neph_host *host = signal->data;
+    if (host->stopping)
+        return;
+    host->stopping = true;
+    post(host, (neph_entry){.kind = NEPH_EVENT_STOPPING});
+}
+
+/* The loop is polled before each step, so a process that was held up hears from its peers before
+ * it judges them silent. */
+static void turn(neph_host *host)
+{
+    uv_update_time(&host->loop);
+    const uint64_t now_ms = uv_now(&host->loop);
+    const bool due = host->events.size > 0 || host->wake_ms <= now_ms;
+    uv_timer_start(&host->alarm, on_alarm, due ? 0 : host->wake_ms - now_ms, 0);
+    uv_run(&host->loop, UV_RUN_ONCE);
+    if (host->events.size > 0 || host->wake_ms <= uv_now(&host->loop))
+        step(host);
+    neph_links_resume(host->links);
+}
+
+/* Life. */
+
+static neph_result outcome(const neph_host *host, neph_error *error)
+{
+    return host->result == NEPH_OK ? NEPH_OK
+                                   : NEPH_FAIL(error, host->result, "%s", host->error.text);
+}
+
+static neph_result load(neph_host *host, neph_error *error)
+{
+    while (host->storage->read && host->result == NEPH_OK) {
+        NEPH_TRY(host->storage->read(host->storage->context, &host->events, error));
+        if (host->events.size == 0)
+            break;
+        step(host);
+    }
+    return outcome(host, error);
+}
+
+neph_result neph_host_open(neph_host **opened, const neph_machine *machine,
+                           const neph_storage *storage, neph_error *error)
+{
+    *opened = NULL;
+    neph_host *host = calloc(1, sizeof *host);
+    NEPH_REQUIRE(host, NEPH_ERR_MEMORY);
+    const int status = uv_loop_init(&host->loop);
+    if (status < 0) {
+        free(host);
+        return NEPH_FAIL(error, NEPH_ERR_IO, "cannot start the loop: %s", uv_strerror(status));
+    }
+    *opened = host;
+    host->machine = machine;
+    host->storage = storage;
+    uv_timer_init(&host->loop, &host->alarm);
+    for (size_t i = 0; i < NEPH_COUNT(stop_signals); i++) {
+        uv_signal_init(&host->loop, &host->signals[i]);
+        host->signals[i].data = host;
+    }
+    host->links = neph_links_create(&host->loop, (neph_links_owner){host, on_link_event});
+    NEPH_REQUIRE(host->links, NEPH_ERR_MEMORY);
+    return load(host, error);
+}
+
+neph_result neph_host_start(neph_host *host, const char *address, neph_error *error)
+{
+    /* Both are reported as a failed write instead. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < NEPH_COUNT(stop_signals); i++)
+        uv_signal_start(&host->signals[i], on_signal, stop_signals[i]);
+    NEPH_TRY(neph_links_listen(host->links, address, error));
+    post(host, (neph_entry){.kind = NEPH_EVENT_STARTED});
+    step(host);
+    return outcome(host, error);
+}
+
+neph_result neph_host_run(neph_host *host, neph_error *error)
+{
+    while (host->result == NEPH_OK && !host->stopping)
+        turn(host);
+    neph_links_stop(host->links);
+    while (host->result == NEPH_OK && host->writing.writes > 0)
+        turn(host);
+    return outcome(host, error);
+}
+
+void neph_host_close(neph_host **closed)
+{
+    neph_host *host = *closed;
+    if (!host)
+        return;
+    if (host->links)
+        neph_links_stop(host->links);
+    uv_close((uv_handle_t *)&host->alarm, NULL);
+    for (size_t i = 0; i < NEPH_COUNT(stop_signals); i++)
+        uv_close((uv_handle_t *)&host->signals[i], NULL);
+    while (uv_run(&host->loop, UV_RUN_DEFAULT) != 0)
+        continue;
+    uv_loop_close(&host->loop);
+    neph_links_free(host->links);
+    neph_buffer_free(&host->events);
+    neph_buffer_free(&host->actions);
+    neph_buffer_free(&host->waiting.batch);
+    free(host);
+    *closed = NULL;
+}
