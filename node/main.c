@@ -1,0 +1,145 @@
+/* nephele-node: a node's core in a process, with its store. */
+#include <stdio.h>
+
+#include "config/key_file.h"
+#include "node/backend.h"
+#include "node/store.h"
+#include "service/log.h"
+
+#define IDENTITY_KIND "sealed-identity"
+
+static const neph_daemon program;
+
+static neph_result read_backend(void *target, neph_value value, neph_error *error)
+{
+    return neph_backend_find(target, value.text, error);
+}
+
+static neph_result configure(neph_node_config *config, const char *path, neph_error *error)
+{
+    const neph_setting own[] = {
+        {"backend", read_backend, &config->backend, .fallback = "plain"},
+        {"seal_key", neph_setting_path, &config->seal_key, .fallback = "seal.key"},
+        {"state", neph_setting_path, &config->state, .fallback = "state"},
+    };
+    return neph_daemon_configure(&program, &config->daemon, path, own, NEPH_COUNT(own), error);
+}
+
+typedef struct parts {
+    neph_memory memory;
+    const neph_backend *backend;
+    neph_buffer sealed_identity;
+    neph_identity identity;
+    neph_machine machine;
+    neph_store *store;
+    neph_storage storage;
+    neph_host *host;
+} parts;
+
+static void free_parts(parts *it)
+{
+    neph_host_close(&it->host);
+    neph_store_close(&it->store);
+    if (it->machine.state)
+        it->machine.free(it->machine.state);
+    if (it->backend)
+        it->backend->close();
+    neph_buffer_free(&it->sealed_identity);
+}
+
+static neph_result open_backend(parts *it, const neph_node_config *config, bool fresh,
+                                neph_error *error)
+{
+    NEPH_TRY(neph_memory_protect(&it->memory, error));
+    it->backend = config->backend;
+    return it->backend->open(config, &it->memory, fresh, error);
+}
+
+static neph_result make_identity(parts *it, const neph_node_config *config, neph_error *error)
+{
+    NEPH_TRY(open_backend(it, config, true, error));
+    NEPH_TRY(it->backend->make_identity(&it->sealed_identity, &it->identity));
+    char text[NEPH_IDENTITY_TEXT];
+    NEPH_TRY(neph_identity_write(text, &it->identity));
+    return neph_key_file_create(config->daemon.identity_file.text, IDENTITY_KIND, text,
+                                neph_buffer_span(&it->sealed_identity), error);
+}
+
+static neph_result read_identity(parts *it, const neph_node_config *config, neph_error *error)
+{
+    const char *path = config->daemon.identity_file.text;
+    NEPH_TRY(neph_key_file_read(&it->sealed_identity, path, IDENTITY_KIND, error));
+    NEPH_TRY(open_backend(it, config, false, error));
+    const neph_result result =
+        it->backend->read_identity(neph_buffer_span(&it->sealed_identity), &it->identity);
+    if (result == NEPH_ERR_SEALED)
+        return NEPH_FAIL(error, result,
+                         "the identity %s does not open: restore the seal key and the backend "
+                         "that it was made with",
+                         path);
+    return result;
+}
+
+static neph_result init(const neph_daemon_init *given, neph_error *error)
+{
+    const neph_backend *backend;
+    NEPH_TRY(neph_backend_find(&backend, given->backend ? given->backend : "plain", error));
+    char own_lines[128];
+    snprintf(own_lines, sizeof own_lines, "backend = %s\nseal_key = seal.key\nstate = state\n",
+             backend->name);
+    neph_path path;
+    NEPH_TRY(neph_daemon_init_begin(&program, given, own_lines, &path, error));
+
+    neph_node_config config;
+    NEPH_TRY(configure(&config, path.text, error));
+    const neph_daemon_config *daemon = &config.daemon;
+    NEPH_TRY(neph_daemon_init_agrees(path.text, "listen", daemon->listen, given->listen, error));
+    NEPH_TRY(
+        neph_daemon_init_agrees(path.text, "backend", config.backend->name, given->backend, error));
+    NEPH_CLEANUP(free_parts) parts it = {0};
+    NEPH_TRY(neph_path_exists(daemon->identity_file.text) ? read_identity(&it, &config, error)
+                                                          : make_identity(&it, &config, error));
+    return neph_init_finish(&given->init, daemon->cluster_file.text, &it.identity, error);
+}
+
+static neph_result create_machine(parts *it, const neph_node_config *config, neph_error *error)
+{
+    NEPH_SCOPED_BUFFER(documents);
+    NEPH_TRY(read_identity(it, config, error));
+    NEPH_TRY(neph_daemon_read_documents(&documents, &config->daemon, error));
+    return it->backend->create(&it->machine, neph_buffer_span(&it->sealed_identity),
+                               neph_buffer_span(&documents), error);
+}
+
+static neph_result serve(const char *path, neph_error *error)
+{
+    neph_node_config config;
+    NEPH_TRY(configure(&config, path, error));
+    NEPH_CLEANUP(free_parts) parts it = {0};
+    NEPH_TRY(create_machine(&it, &config, error));
+    NEPH_TRY(neph_store_open(&it.store, config.state.text, error));
+    it.storage = neph_store_storage(it.store);
+
+    NEPH_TRY(neph_host_open(&it.host, &it.machine, &it.storage, error));
+    NEPH_TRY(neph_host_start(it.host, config.daemon.listen, error));
+    neph_memory_log(&it.memory);
+    neph_say(NEPH_LOG_INFO, "nephele-node " NEPH_RELEASE " is listening on %s, backend %s",
+             config.daemon.listen, it.backend->name);
+    NEPH_TRY(neph_host_run(it.host, error));
+    neph_say(NEPH_LOG_INFO, "stopped");
+    return NEPH_OK;
+}
+
+static const neph_daemon program = {
+    .role = "node",
+    .summary = "Holds one share of each of a cluster's keys.\n",
+    .listen = "0.0.0.0:7400",
+    .has_backend = true,
+    .init = init,
+    .serve = serve,
+};
+
+int main(int argc, char **argv)
+{
+    return neph_daemon_main(&program, argc, argv);
+}

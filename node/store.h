@@ -1,0 +1,23 @@
+/* A node's rows, each a name and a sealed blob, in SQLite.
+ *
+ * When a write returns it is durable, and no file holds a byte of the blobs that it replaced or
+ * deleted. What the file system and the disk keep in freed blocks is beyond its reach. */
+#ifndef NEPH_NODE_STORE_H
+#define NEPH_NODE_STORE_H
+
+#include "service/host.h"
+
+typedef struct neph_store neph_store;
+
+/* Makes the folder and the store if they are missing, and locks them against a second daemon. A
+ * store that is damaged, or of a newer format, is refused untouched. The caller closes the store
+ * after a failure too. */
+NEPH_CHECK neph_result neph_store_open(neph_store **store, const char *folder, neph_error *error);
+
+/* Takes a pointer to NULL. */
+void neph_store_close(neph_store **store);
+
+/* The rows are read once, before the first write. */
+neph_storage neph_store_storage(neph_store *store);
+
+#endif
