@@ -2,6 +2,9 @@
  * `const neph_command neph_command_key_show`. main.c includes this twice. */
 
 /* Getting started. */
+NEPH_COMMAND(dev_up)
+NEPH_COMMAND(dev_down)
+NEPH_COMMAND(init)
 
 /* Keys and signatures. */
 NEPH_COMMAND(status)
