@@ -1,0 +1,105 @@
+"""`nephele status`, and what the other commands do in each state that it shows."""
+
+import shutil
+import time
+
+import pytest
+
+from support import assert_refused, set_setting, wait_until
+
+
+@pytest.fixture(scope="module")
+def key(cluster):
+    return cluster.create_key("web")
+
+
+@pytest.fixture(autouse=True)
+def healed(cluster, key):
+    yield
+    cluster.up()
+    cluster.wait_until_current()
+
+
+def states(status):
+    return [node["state"] for node in status["nodes"]]
+
+
+def test_all_is_well(cluster):
+    status = cluster.json("status")
+    assert (status["can_sign"], status["can_lose"], status["problem"]) == (True, 1, None)
+    assert [(node["id"], node["up"], node["current"]) for node in status["nodes"]] == [
+        (number, True, True) for number in (1, 2, 3, 4)]
+    assert status["fingerprint"] == cluster.fingerprint
+    assert (status["keys"], status["threshold"], status["quorum"]) == (1, 1, 3)
+    assert status["schedule"]["interval_ms"] == 60000 and status["oldest_live_ms"] < 120000
+    assert status["warnings"] == status["behind"] == status["cheaters"] == []
+    text = cluster.run("status").stdout
+    assert text.startswith("The cluster can sign, and can lose 1 more node.\n")
+    assert "every 1m" in text and text.count("current") == 4
+
+
+def test_a_dead_node_is_left_out_and_then_repaired(cluster):
+    cluster.node(2).kill()
+    key = cluster.create_key("without-2")
+    cluster.assert_signs("without-2", key)
+    status = cluster.json("status")
+    assert states(status) == ["current", "down", "current", "current"]
+    assert (status["can_sign"], status["can_lose"], status["behind"]) == (True, 0, [2])
+    assert "down: Connection refused" in cluster.run("status").stdout
+    cluster.node(2).start()
+    cluster.wait_until_current()
+    assert cluster.status()["nodes"][1]["repairs"] > 0
+
+
+def test_a_hung_node_holds_nothing_up(cluster, key):
+    cluster.node(1).hang()
+    try:
+        cluster.assert_signs("without-1", cluster.create_key("without-1"))
+        status = cluster.json("status")
+    finally:
+        cluster.node(1).resume()
+    assert states(status) == ["down", "current", "current", "current"]
+    assert status["nodes"][0]["problem"] == "no answer" and status["can_sign"]
+
+
+def test_too_few_nodes(cluster, key):
+    patient = cluster.folder / "patient.conf"
+    shutil.copy(cluster.config, patient)
+    set_setting(patient, "timeout", "50s")
+    cluster.node(3).kill()
+    cluster.node(4).kill()
+    started = time.monotonic()
+    for words in (["status"], ["sign", "web", "-"], ["key", "create", "never"]):
+        done = cluster.run(*words, "--config", patient, check=False)
+        assert_refused(done, "too few nodes are up", "3 and 4")
+        assert ("node 3" in done.stdout) == (words == ["status"])
+    assert time.monotonic() - started < 25, "they waited for the time-out"
+    assert states(cluster.status()) == ["current", "current", "down", "down"]
+    cluster.up()
+    cluster.assert_signs("web", key)
+    assert "never" not in cluster.run("key", "list").stdout
+
+
+def test_no_combiner(cluster):
+    cluster.combiner().kill()
+    assert_refused(cluster.run("status", check=False), "no combiner", cluster.combiner().address)
+    status = cluster.status()
+    assert not status["can_sign"] and states(status) == ["current"] * 4
+    cluster.run("key", "create", "needs no combiner")
+
+
+def test_nothing_runs(cluster):
+    cluster.destroy()
+    status = cluster.status()
+    assert not status["can_sign"] and status["keys"] is None and states(status) == ["down"] * 4
+
+
+def test_a_node_that_cannot_be_repaired_is_behind(cluster):
+    cluster.node(4).kill()
+    cluster.run("key", "create", "without-4")
+    cluster.node(3).kill()
+    cluster.node(2).kill()
+    cluster.node(4).start()
+    wait_until(lambda: states(cluster.status())[3] == "behind", "node 4 to learn what it lacks")
+    node = cluster.status()["nodes"][3]
+    assert node["up"] and not node["current"] and "lacks the newest share" in node["problem"]
