@@ -28,7 +28,8 @@ typedef struct parcel {
     neph_session *session;
     neph_wire_type_t type;
     const neph_document *documents[2]; /* whose nodes must hold it; the second may be NULL */
-    item items[PARCEL];
+    neph_buffer room;                  /* for `items` */
+    item *items;
     size_t count;
     uint64_t first_tag;
     bool sent[NEPH_MAX_PARTIES];
@@ -37,14 +38,12 @@ typedef struct parcel {
     neph_error why;
 } parcel;
 
-static void parcel_free(parcel **p)
+static void parcel_free(parcel *p)
 {
-    for (size_t i = 0; *p && i < PARCEL; i++)
-        neph_buffer_free(&(*p)->items[i].encoded);
-    free(*p);
+    for (size_t i = 0; i < p->count; i++)
+        neph_buffer_free(&p->items[i].encoded);
+    neph_buffer_free(&p->room);
 }
-
-#define SCOPED_PARCEL(name) NEPH_CLEANUP(parcel_free) parcel *name = calloc(1, sizeof(parcel))
 
 typedef enum outlook {
     HOPELESS,
@@ -176,19 +175,26 @@ static neph_result deliver(parcel *p, neph_error *error)
 
 static void parcel_begin(parcel *p, neph_session *session, neph_wire_type_t type)
 {
-    for (size_t i = 0; i < p->count; i++)
-        neph_buffer_free(&p->items[i].encoded);
+    parcel_free(p);
     *p = (parcel){.session = session, .type = type, .documents = {session->ledger.chain.head}};
+}
+
+static neph_result add_item(parcel *p, neph_span encoded, const uint8_t hash[NEPH_HASH_SIZE])
+{
+    item it = {0};
+    neph_id_copy(it.hash, hash);
+    NEPH_TRY(neph_buffer_append(&p->room, NEPH_SPAN(&it, sizeof it)));
+    p->items = (item *)(void *)p->room.data;
+    return neph_buffer_append(&p->items[p->count++].encoded, encoded);
 }
 
 static neph_result add_record(parcel *p, neph_span encoded, neph_error *error)
 {
     neph_record *record;
     NEPH_TRY(neph_record_parse(&record, &p->session->ledger.chain, encoded, error));
-    item *it = &p->items[p->count++];
-    neph_id_copy(it->hash, record->hash);
+    const neph_result result = add_item(p, encoded, record->hash);
     free(record);
-    return neph_buffer_append(&it->encoded, encoded);
+    return result;
 }
 
 static neph_result prepare(neph_session *session, neph_error *error)
@@ -206,15 +212,14 @@ static void tell_progress(const neph_session *session, size_t done, size_t total
 neph_result neph_session_publish_signed(neph_session *session, const neph_span *records,
                                         size_t count, neph_error *error)
 {
-    SCOPED_PARCEL(p);
-    NEPH_REQUIRE(p, NEPH_ERR_MEMORY);
+    NEPH_CLEANUP(parcel_free) parcel p = {0};
     NEPH_TRY(prepare(session, error));
     for (size_t at = 0; at < count;) {
         tell_progress(session, at, count);
-        parcel_begin(p, session, NEPH_WIRE_RECORD);
-        while (at < count && p->count < PARCEL)
-            NEPH_TRY(add_record(p, records[at++], error));
-        NEPH_TRY(deliver(p, error));
+        parcel_begin(&p, session, NEPH_WIRE_RECORD);
+        while (at < count && p.count < PARCEL)
+            NEPH_TRY(add_record(&p, records[at++], error));
+        NEPH_TRY(deliver(&p, error));
     }
     return NEPH_OK;
 }
@@ -257,13 +262,12 @@ static neph_result sign_and_deliver(parcel *p, neph_session *session, neph_wire_
 neph_result neph_session_publish_records(neph_session *session, neph_wire_record_t *bodies,
                                          size_t count, neph_error *error)
 {
-    SCOPED_PARCEL(p);
-    NEPH_REQUIRE(p, NEPH_ERR_MEMORY);
+    NEPH_CLEANUP(parcel_free) parcel p = {0};
     NEPH_TRY(prepare(session, error));
     for (size_t at = 0; at < count; at += PARCEL) {
         tell_progress(session, at, count);
         const size_t size = count - at < PARCEL ? count - at : PARCEL;
-        NEPH_TRY(sign_and_deliver(p, session, bodies + at, size, error));
+        NEPH_TRY(sign_and_deliver(&p, session, bodies + at, size, error));
     }
     return NEPH_OK;
 }
@@ -291,16 +295,15 @@ static neph_result check_follows(uint8_t hash[NEPH_HASH_SIZE], const neph_chain 
 neph_result neph_session_publish_document(neph_session *session, neph_span encoded,
                                           neph_error *error)
 {
-    SCOPED_PARCEL(p);
-    NEPH_REQUIRE(p, NEPH_ERR_MEMORY);
+    NEPH_CLEANUP(parcel_free) parcel p = {0};
     NEPH_TRY(prepare(session, error));
-    parcel_begin(p, session, NEPH_WIRE_DOCUMENT);
-    item *it = &p->items[p->count++];
-    NEPH_TRY(check_follows(it->hash, &session->ledger.chain, encoded, error));
-    NEPH_TRY(neph_buffer_append(&it->encoded, encoded));
+    parcel_begin(&p, session, NEPH_WIRE_DOCUMENT);
+    uint8_t hash[NEPH_HASH_SIZE];
+    NEPH_TRY(check_follows(hash, &session->ledger.chain, encoded, error));
+    NEPH_TRY(add_item(&p, encoded, hash));
     const neph_document *added;
     NEPH_TRY(neph_ledger_add_document(&session->ledger, encoded, &added, error));
-    p->documents[1] = added;
+    p.documents[1] = added;
     NEPH_TRY(neph_session_dial(session));
-    return deliver(p, error);
+    return deliver(&p, error);
 }

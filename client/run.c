@@ -205,6 +205,17 @@ static neph_result take_refusal(run *r, const neph_party *party, const neph_fram
     case NEPH_ERR_NAME_IN_USE:
         *again = false;
         return name_in_use(r, &refusal);
+    case NEPH_ERR_KEY_LIMIT:
+        *again = false;
+        return NEPH_FAIL(r->error, result, "there is no room for more keys: the limit is %llu",
+                         (unsigned long long)(refusal.number ? refusal.number : NEPH_MAX_KEYS));
+    case NEPH_ERR_CLOSED:
+        /* A node that lacks several links is itself the one that is cut off. */
+        if (refusal.nodes_count > 1)
+            r->shunned[party->index] = true;
+        else
+            shun(r, &refusal, true);
+        break;
     case NEPH_ERR_LEFT_OUT:
         shun(r, &refusal, false);
         break;
@@ -250,6 +261,17 @@ static neph_result take_outcome(run *r, neph_party *party, const neph_frame *fra
                      "node %u answered with no valid certificate for this order", party->node);
 }
 
+/* A node that heard of another's refusal passes on the reason, but not the details. */
+static bool is_hearsay(const neph_frame *frame)
+{
+    if (frame->type != NEPH_WIRE_REFUSAL)
+        return false;
+    neph_wire_refusal_t refusal;
+    const neph_result result = neph_refusal_read(&refusal, frame);
+    return (result == NEPH_ERR_LEFT_OUT && refusal.nodes_count == 0) ||
+           (result == NEPH_ERR_NAME_IN_USE && refusal.hash.size == 0);
+}
+
 static neph_result attempt(run *r, bool *again)
 {
     *again = false;
@@ -270,7 +292,7 @@ static neph_result attempt(run *r, bool *again)
         }
         r->finished[index] = true;
         r->finished_count++;
-        if (!r->version) {
+        if (!r->version && (r->finished_count == count || !is_hearsay(&frame))) {
             NEPH_TRY(take_outcome(r, party, &frame, again));
             until = neph_sooner(until, neph_steady_ms() + LINGER_MS);
         }
@@ -301,7 +323,9 @@ static neph_result drive(run *r)
             /* Those that were slow are needed after all. */
             memset(r->shunned, 0, sizeof r->shunned);
         }
-        const uint64_t resume_ms = neph_steady_ms() + pause_ms;
+        /* By a random part, so that administrators who got in each other's way fall out of step. */
+        const uint64_t resume_ms =
+            neph_steady_ms() + pause_ms * (128U + r->proposal.nonce[0]) / 256;
         if (resume_ms >= r->deadline_ms)
             return result;
         for (neph_frame frame; neph_session_await(session, resume_ms, &frame);)
