@@ -1,11 +1,13 @@
-/* Erasing takes three things of SQLite.
+/* Erasing takes four things of SQLite.
  *
  * - A rollback journal, not a write-ahead log. Emptying the journal is the commit, so there is no
  *   moment at which a write has happened and the old bytes are still in a file.
  * - secure_delete, which zeroes what is freed.
  * - Padding. When SQLite rebalances a tree it can leave copies of rows in the unused middle of a
  *   page, where secure_delete never looks. A page's worth of zeros before each blob pushes all of
- *   it out into overflow pages, which never move and are zeroed whole. */
+ *   it out into overflow pages, which never move and are zeroed whole.
+ * - Scrubbing. SQLite does not journal a free page that it takes, so a write that is rolled back
+ *   leaves its blobs there. The first write after a start or a failure zeroes every free page. */
 #include "node/store.h"
 
 #include <errno.h>
@@ -14,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "config/file.h"
@@ -34,6 +37,7 @@ struct neph_store {
     sqlite3 *db;
     sqlite3_stmt *rows; /* NULL once they are all read */
     sqlite3_stmt *put, *delete;
+    bool scrubbed;
 };
 
 static neph_result damaged(const neph_store *store, const char *how, neph_error *error)
@@ -102,8 +106,10 @@ static neph_result ask(neph_store *store, sqlite3_stmt **answer, const char *sql
 static neph_result check(neph_store *store, bool *is_new, neph_error *error)
 {
     NEPH_CLEANUP(finalize) sqlite3_stmt *answer = NULL;
+    /* The first question rolls back what a crash left, which may be the store's creation. */
     NEPH_TRY(ask(store, &answer, "PRAGMA page_count", error));
-    *is_new = sqlite3_column_int64(answer, 0) == 0;
+    struct stat file;
+    *is_new = stat(store->path.text, &file) == 0 && file.st_size == 0;
     if (*is_new)
         return NEPH_OK;
     NEPH_TRY(ask(store, &answer,
@@ -143,9 +149,15 @@ static const char schema[] =
     "PRAGMA application_id = " SQL(APPLICATION_ID) ";"
     "PRAGMA user_version = " SQL(FORMAT) ";"
     "CREATE TABLE rows (name TEXT NOT NULL UNIQUE, padding BLOB NOT NULL, sealed BLOB NOT NULL);"
+    "CREATE TABLE filler (zeros BLOB);"
     "COMMIT;";
 
 static const char put_row[] = "REPLACE INTO rows VALUES (?1, zeroblob(" SQL(PAGE_SIZE) "), ?2)";
+
+/* An overflow page holds all but 4 of its bytes. A blob has a limit, so this takes many rows. */
+static const char fill_free_pages[] =
+    "INSERT INTO filler SELECT zeroblob(min(freelist_count, 4096) * (" SQL(PAGE_SIZE) " - 4)) "
+    "FROM pragma_freelist_count WHERE freelist_count > 0";
 /* clang-format on */
 
 neph_result neph_store_open(neph_store **opened, const char *folder, neph_error *error)
@@ -226,9 +238,18 @@ static neph_result change_row(neph_store *store, const neph_entry *change, neph_
     return result;
 }
 
+static bool scrub(neph_store *store)
+{
+    do {
+        if (!execute(store, fill_free_pages))
+            return false;
+    } while (sqlite3_changes(store->db) > 0);
+    return execute(store, "DELETE FROM filler");
+}
+
 static neph_result transact(neph_store *store, neph_span batch, neph_error *error)
 {
-    if (!execute(store, "BEGIN IMMEDIATE"))
+    if (!execute(store, "BEGIN IMMEDIATE") || (!store->scrubbed && !scrub(store)))
         return failure(store, "write", error);
     while (batch.size > 0) {
         neph_entry change;
@@ -244,6 +265,7 @@ static neph_result write_rows(void *context, neph_span batch, neph_error *error)
     const neph_result result = transact(store, batch, error);
     if (!sqlite3_get_autocommit(store->db))
         execute(store, "ROLLBACK");
+    store->scrubbed = result == NEPH_OK;
     return result;
 }
 

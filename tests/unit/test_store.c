@@ -1,0 +1,291 @@
+/* The store, on a real disk. */
+#include <signal.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "node/store.h"
+#include "tests/support/scratch.h"
+#include "tests/support/unit.h"
+
+#define NAMES 120
+
+/* A blob repeats one word, so any 16 bytes of it show which blob they came from. */
+#define MARK "\xf0\x9f\x94\x91"
+#define WORD 8
+
+static void put(neph_buffer *batch, unsigned name, uint32_t serial, size_t size)
+{
+    NEPH_SCOPED_BUFFER(blob);
+    for (size_t at = 0; at < size; at += WORD) {
+        assert_ok(neph_buffer_append(&blob, NEPH_SPAN(MARK, 4)));
+        assert_ok(neph_buffer_append(&blob, NEPH_SPAN(&serial, 4)));
+    }
+    char text[16];
+    snprintf(text, sizeof text, "row/%03u", name);
+    const neph_entry_kind kind = size ? NEPH_ACTION_PUT : NEPH_ACTION_DELETE;
+    assert_ok(neph_batch_append(batch, (neph_entry){kind, 0, text, neph_buffer_span(&blob)}));
+}
+
+static neph_result commit(neph_store *store, neph_buffer *batch, neph_error *error)
+{
+    const neph_storage storage = neph_store_storage(store);
+    const neph_result result = storage.write(storage.context, neph_buffer_span(batch), error);
+    neph_buffer_free(batch);
+    return result;
+}
+
+/* Gives the serial of each row, or 0 for none. */
+static neph_store *open_store(const char *folder, uint32_t serials[NAMES])
+{
+    neph_store *store;
+    assert_ok(neph_store_open(&store, folder, NULL));
+    memset(serials, 0, NAMES * sizeof *serials);
+    const neph_storage storage = neph_store_storage(store);
+    for (long last = -1;;) {
+        NEPH_SCOPED_BUFFER(events);
+        assert_ok(storage.read(storage.context, &events, NULL));
+        if (events.size == 0)
+            return store;
+        for (neph_span rest = neph_buffer_span(&events); rest.size > 0;) {
+            neph_entry row;
+            assert_ok(neph_batch_take(&rest, &row));
+            const long name = strtol(row.name + 4, NULL, 10);
+            assert_true(row.kind == NEPH_EVENT_STORED && name > last && name < NAMES);
+            assert_memory_equal(row.data.data, row.data.data + WORD, row.data.size - WORD);
+            memcpy(&serials[last = name], row.data.data + 4, 4);
+        }
+    }
+}
+
+static neph_buffer contents(const char *folder, const char *name)
+{
+    neph_buffer bytes = {0};
+    assert_ok(neph_file_read(&bytes, scratch_path(folder, name).text, 1 << 28, NULL));
+    return bytes;
+}
+
+static void assert_only_these_remain(const char *folder, const uint32_t serials[NAMES])
+{
+    assert_int_equal(scratch_count(folder), 2);
+    NEPH_CLEANUP(neph_buffer_free) neph_buffer journal = contents(folder, "store.db-journal");
+    assert_int_equal(journal.size, 0);
+    NEPH_CLEANUP(neph_buffer_free) neph_buffer file = contents(folder, "store.db");
+    uint32_t checked = 0;
+    for (size_t at = 0; at + 2 * WORD <= file.size; at++) {
+        if (file.data[at] != 0xf0 || memcmp(file.data + at, MARK, 4) != 0 ||
+            memcmp(file.data + at, file.data + at + WORD, WORD) != 0)
+            continue;
+        uint32_t serial;
+        memcpy(&serial, file.data + at + 4, 4);
+        for (size_t i = 0; serial != checked; i++) {
+            assert_true(i < NAMES);
+            checked = serials[i];
+        }
+    }
+}
+
+static uint32_t draw(uint64_t *seed, uint32_t bound)
+{
+    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)(*seed >> 33) % bound;
+}
+
+/* Small rows of mixed sizes make SQLite rebalance its pages often. */
+TEST(a_write_leaves_no_old_blob_in_any_file)
+{
+    SCRATCH(folder);
+    uint32_t serials[NAMES], reread[NAMES], serial = 0;
+    NEPH_CLEANUP(neph_store_close) neph_store *store = open_store(folder.text, serials);
+    uint64_t seed = 1;
+    for (int round = 0; round < 120; round++) {
+        NEPH_SCOPED_BUFFER(batch);
+        for (uint32_t changes = 1 + draw(&seed, 40); changes > 0; changes--) {
+            const uint32_t name = draw(&seed, NAMES), kind = draw(&seed, 400);
+            const size_t size = kind < 120 ? 0 : 16 + draw(&seed, kind == 399 ? 300000 : 400);
+            put(&batch, name, ++serial, size);
+            serials[name] = size ? serial : 0;
+        }
+        assert_ok(commit(store, &batch, NULL));
+        assert_only_these_remain(folder.text, serials);
+    }
+    neph_store_close(&store);
+    store = open_store(folder.text, reread);
+    assert_memory_equal(serials, reread, sizeof serials);
+}
+
+static void write_until_killed(const char *folder, int progress)
+{
+    uint32_t serials[NAMES];
+    neph_store *store = open_store(folder, serials);
+    alarm(60);
+    for (uint32_t serial = serials[0] + 1;; serial++) {
+        neph_buffer batch = {0};
+        for (unsigned name = 0; name < 8; name++)
+            put(&batch, name, serial, 100 + 5000 * name);
+        if (commit(store, &batch, NULL) != NEPH_OK || write(progress, &serial, 4) != 4)
+            _exit(1);
+    }
+}
+
+TEST(a_crash_leaves_one_whole_write_and_nothing_older)
+{
+    SCRATCH(folder);
+    uint64_t seed = 2;
+    for (int crash = 0; crash < 30; crash++) {
+        int ends[2];
+        assert_int_equal(pipe(ends), 0);
+        const pid_t child = fork();
+        assert_true(child >= 0);
+        if (child == 0)
+            write_until_killed(folder.text, ends[1]);
+        close(ends[1]);
+        uint32_t durable, serials[NAMES];
+        assert_int_equal(read(ends[0], &durable, 4), 4);
+        usleep(draw(&seed, 4000));
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+        while (read(ends[0], &durable, 4) == 4)
+            continue;
+        close(ends[0]);
+
+        NEPH_CLEANUP(neph_store_close) neph_store *store = open_store(folder.text, serials);
+        assert_in_range(serials[0], durable, durable + 1);
+        for (unsigned name = 1; name < 8; name++)
+            assert_int_equal(serials[name], serials[0]);
+        NEPH_SCOPED_BUFFER(batch);
+        put(&batch, 9, serials[0], 100);
+        assert_ok(commit(store, &batch, NULL));
+        assert_only_these_remain(folder.text, serials);
+    }
+}
+
+/* As if the disk ended after `room` bytes of each file. */
+static neph_result commit_within(neph_store *store, neph_buffer *batch, rlim_t room,
+                                 neph_error *error)
+{
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, usual.rlim_max});
+    const neph_result result = commit(store, batch, error);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    return result;
+}
+
+TEST(a_full_disk_changes_nothing_and_later_writes_succeed)
+{
+    SCRATCH(folder);
+    uint32_t serials[NAMES];
+    NEPH_CLEANUP(neph_store_close) neph_store *store = open_store(folder.text, serials);
+    NEPH_SCOPED_BUFFER(batch);
+    put(&batch, 0, 1, 20000);
+    assert_ok(commit(store, &batch, NULL));
+    NEPH_CLEANUP(neph_buffer_free) neph_buffer before = contents(folder.text, "store.db");
+
+    /* The first limit stops the journal, and the second the store itself. */
+    for (rlim_t room = 4000; room <= 64000; room *= 16) {
+        put(&batch, 0, 2, 20000);
+        put(&batch, 1, 2, 100000);
+        neph_error error;
+        assert_result(commit_within(store, &batch, room, &error), NEPH_ERR_STORE);
+        assert_mentions(error, "the disk is full");
+        NEPH_CLEANUP(neph_buffer_free) neph_buffer after = contents(folder.text, "store.db");
+        assert_true(neph_span_equal_var(neph_buffer_span(&before), neph_buffer_span(&after)));
+    }
+    put(&batch, 1, 3, 100000);
+    assert_ok(commit(store, &batch, NULL));
+    neph_store_close(&store);
+    store = open_store(folder.text, serials);
+    assert_true(serials[0] == 1 && serials[1] == 3);
+}
+
+TEST(a_failed_write_leaves_nothing_in_free_pages)
+{
+    SCRATCH(folder);
+    uint32_t serials[NAMES];
+    NEPH_CLEANUP(neph_store_close) neph_store *store = open_store(folder.text, serials);
+    NEPH_SCOPED_BUFFER(batch);
+    for (size_t size = 5000000, round = 0; round < 2; round++, size = 0) {
+        put(&batch, 0, 1, size);
+        assert_ok(commit(store, &batch, NULL));
+    }
+    put(&batch, 0, 2, 7000000);
+    assert_result(commit_within(store, &batch, 6000000, NULL), NEPH_ERR_STORE);
+    put(&batch, 1, serials[1] = 3, 100);
+    assert_ok(commit(store, &batch, NULL));
+    assert_only_these_remain(folder.text, serials);
+}
+
+static void assert_refused_untouched(const char *folder, neph_result result, const char *phrase)
+{
+    NEPH_CLEANUP(neph_buffer_free) neph_buffer before = contents(folder, "store.db");
+    NEPH_CLEANUP(neph_store_close) neph_store *store = NULL;
+    neph_error error;
+    assert_result(neph_store_open(&store, folder, &error), result);
+    assert_mentions(error, phrase);
+    neph_store_close(&store);
+    NEPH_CLEANUP(neph_buffer_free) neph_buffer after = contents(folder, "store.db");
+    assert_true(neph_span_equal_var(neph_buffer_span(&before), neph_buffer_span(&after)));
+}
+
+static void alter(const char *folder, neph_span good, const char *sql)
+{
+    const neph_path path = scratch_path(folder, "store.db");
+    assert_ok(neph_file_replace(path.text, good, 0600, NULL));
+    sqlite3 *db;
+    assert_int_equal(sqlite3_open(path.text, &db), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(db);
+}
+
+TEST(a_store_that_is_in_use_newer_or_damaged_is_refused_untouched)
+{
+    SCRATCH(folder);
+    uint32_t serials[NAMES];
+    neph_store *store = open_store(folder.text, serials);
+    NEPH_SCOPED_BUFFER(batch);
+    for (unsigned name = 0; name < 20; name++)
+        put(&batch, name, 1, 2000);
+    assert_ok(commit(store, &batch, NULL));
+    assert_refused_untouched(folder.text, NEPH_ERR_STORE, "another nephele-node");
+    neph_store_close(&store);
+
+    NEPH_CLEANUP(neph_buffer_free) neph_buffer good = contents(folder.text, "store.db");
+    alter(folder.text, neph_buffer_span(&good), "PRAGMA user_version = 2");
+    assert_refused_untouched(folder.text, NEPH_ERR_FORMAT, "upgrade");
+    const char *const changes[] = {"PRAGMA application_id = 1", "PRAGMA journal_mode = WAL",
+                                   "DROP TABLE rows", "PRAGMA page_size = 4096; VACUUM"};
+    for (size_t i = 0; i < NEPH_COUNT(changes); i++) {
+        alter(folder.text, neph_buffer_span(&good), changes[i]);
+        assert_refused_untouched(folder.text, NEPH_ERR_STORE, "is damaged");
+    }
+
+    const neph_path path = scratch_path(folder.text, "store.db");
+    const size_t cuts[] = {1, 50, 1024, good.size / 2};
+    for (size_t i = 0; i < NEPH_COUNT(cuts); i++) {
+        assert_ok(neph_file_replace(path.text, NEPH_SPAN(good.data, cuts[i]), 0600, NULL));
+        assert_refused_untouched(folder.text, NEPH_ERR_STORE, "move its folder aside");
+    }
+    for (size_t page = 3; page-- > 0;) {
+        memset(good.data + 1024 * page, 0x55, 1024);
+        assert_ok(neph_file_replace(path.text, neph_buffer_span(&good), 0600, NULL));
+        assert_refused_untouched(folder.text, NEPH_ERR_STORE, "is damaged");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_write_leaves_no_old_blob_in_any_file),
+        cmocka_unit_test(a_crash_leaves_one_whole_write_and_nothing_older),
+        cmocka_unit_test(a_full_disk_changes_nothing_and_later_writes_succeed),
+        cmocka_unit_test(a_failed_write_leaves_nothing_in_free_pages),
+        cmocka_unit_test(a_store_that_is_in_use_newer_or_damaged_is_refused_untouched),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
