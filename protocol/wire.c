@@ -63,6 +63,16 @@ bool neph_ids_rise(const uint32_t *ids, size_t count)
     return true;
 }
 
+void neph_ids_add(uint32_t *ids, pb_size_t *count, size_t capacity, uint32_t id)
+{
+    if (*count == capacity || neph_ids_find(ids, *count, id) != NEPH_NOT_LISTED)
+        return;
+    size_t at = (*count)++;
+    for (; at > 0 && ids[at - 1] > id; at--)
+        ids[at] = ids[at - 1];
+    ids[at] = id;
+}
+
 char *neph_ids_text(char text[NEPH_IDS_TEXT], const uint32_t *ids, size_t count)
 {
     text[0] = '\0';

@@ -48,6 +48,9 @@ typedef struct neph_frame {
 size_t neph_ids_find(const uint32_t *ids, size_t count, uint32_t id);
 bool neph_ids_rise(const uint32_t *ids, size_t count);
 
+/* Puts an id in its place in a rising list, unless it is there already or the list is full. */
+void neph_ids_add(uint32_t *ids, pb_size_t *count, size_t capacity, uint32_t id);
+
 /* "2", "2 and 4", "1, 2 and 4". Returns `text`. */
 #define NEPH_IDS_TEXT 512
 char *neph_ids_text(char text[NEPH_IDS_TEXT], const uint32_t *ids, size_t count);

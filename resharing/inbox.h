@@ -1,0 +1,35 @@
+/* Frames that came before the proposal or order that they belong to, which travels on another
+ * link. They may hold secrets: they are kept briefly, handed out once, and wiped. Each sender has
+ * its own quota. All zeros is an empty inbox. */
+#ifndef NEPH_RESHARING_INBOX_H
+#define NEPH_RESHARING_INBOX_H
+
+#include "protocol/machine.h"
+#include "protocol/wire.h"
+
+typedef struct neph_letter {
+    struct neph_letter *next;
+    uint8_t about[NEPH_HASH_SIZE];
+    uint32_t sender;
+    uint32_t type;
+    uint64_t expiry_ms;
+    neph_buffer body;
+} neph_letter;
+
+typedef struct neph_inbox {
+    neph_letter *first; /* the oldest */
+} neph_inbox;
+
+/* Past its quota, the sender's oldest letters go. */
+NEPH_CHECK neph_result neph_inbox_put(neph_inbox *inbox, const neph_step *step,
+                                      const uint8_t about[NEPH_HASH_SIZE], uint32_t sender,
+                                      const neph_frame *frame);
+
+/* The oldest letter about this, which the caller frees; or NULL. */
+neph_letter *neph_inbox_take(neph_inbox *inbox, const uint8_t about[NEPH_HASH_SIZE]);
+void neph_letter_free(neph_letter *letter);
+
+void neph_inbox_expire(neph_inbox *inbox, neph_step *step);
+void neph_inbox_clear(neph_inbox *inbox);
+
+#endif

@@ -1,0 +1,47 @@
+/* What this node has seen of how each node behaves in runs. It decides who may be left out, and how
+ * often each may propose. It is opinion, kept in memory: no key's safety rests on it. */
+#ifndef NEPH_RESHARING_STANDING_H
+#define NEPH_RESHARING_STANDING_H
+
+#include "protocol/wire.h"
+
+/* Times are steady ones. */
+typedef struct neph_standing {
+    uint32_t node;
+    bool cheated; /* there has been evidence against it */
+
+    /* As a participant or dealer. */
+    uint32_t declines, faults; /* since it last helped to certify */
+    uint64_t avoid_until_ms;   /* we leave it out of our proposals, if enough remain */
+    uint64_t excuse_until_ms;  /* we accept proposals that leave it out */
+    uint64_t ban_until_ms;     /* we refuse its proposals */
+
+    /* As a proposer. */
+    uint32_t failures;
+    uint64_t failed_ms;
+    uint64_t paced_ms;
+} neph_standing;
+
+/* Enough for two documents' nodes, with room to spare. All zeros is a clean slate. */
+typedef struct neph_standings {
+    neph_standing nodes[3 * NEPH_MAX_NODES];
+    size_t added;
+} neph_standings;
+
+neph_standing *neph_standing_of(neph_standings *standings, uint32_t node);
+
+void neph_standing_timed_out(neph_standing *standing, uint64_t now_ms);
+void neph_standing_declined(neph_standing *standing, uint64_t now_ms);
+void neph_standing_cheated(neph_standing *standing, uint64_t now_ms);
+void neph_standing_certified(neph_standing *standing);
+
+void neph_standing_proposal_ended(neph_standing *standing, uint64_t now_ms, bool certified);
+
+/* When this node may next propose. Others hold it to a looser bound, so that an honest proposer
+ * meets it whatever the network's jitter. */
+uint64_t neph_standing_next_proposal_ms(const neph_standing *own);
+
+/* Counts a proposal, unless it comes too soon. */
+NEPH_CHECK bool neph_standing_admit_proposal(neph_standing *standing, uint64_t now_ms);
+
+#endif

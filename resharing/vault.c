@@ -1,0 +1,180 @@
+#include "resharing/vault.h"
+
+#include <stdlib.h>
+
+static int64_t now_ms(const neph_vault *vault)
+{
+    return (int64_t)vault->step->now.steady_ms;
+}
+
+static void free_holding(void *item)
+{
+    neph_holding *holding = item;
+    neph_secrets_free(&holding->shares);
+    neph_buffer_free(&holding->votes);
+    neph_buffer_free(&holding->debts);
+    neph_version_free(holding->prepared);
+    free(holding->states);
+    free(holding);
+}
+
+static neph_holding *add_holding(neph_vault *vault, const neph_version *version)
+{
+    neph_holding *holding = malloc(sizeof *holding);
+    if (!holding)
+        return NULL;
+    *holding = (neph_holding){.version = version,
+                              .states = calloc(version->header.count, sizeof *holding->states),
+                              .born_ms = now_ms(vault)};
+    neph_id_copy(holding->hash, version->hash);
+    if (holding->states && neph_table_insert(&vault->holdings, holding) == NEPH_OK)
+        return holding;
+    free_holding(holding);
+    return NULL;
+}
+
+static void remove_holding(neph_vault *vault, neph_holding *holding)
+{
+    neph_journal_note(vault->journal, NEPH_ROW_VERSION, holding->hash);
+    free_holding(neph_table_remove(&vault->holdings, holding->hash));
+}
+
+neph_holding *neph_vault_find(const neph_vault *vault, const uint8_t hash[NEPH_HASH_SIZE])
+{
+    return neph_table_find(&vault->holdings, hash);
+}
+
+neph_result neph_vault_prepare(neph_vault *vault, neph_holding **out, neph_version *version,
+                               neph_secrets *shares, neph_span held)
+{
+    NEPH_REQUIRE(!neph_vault_find(vault, version->hash), NEPH_ERR_RUN);
+    NEPH_SCOPED_BUFFER(votes);
+    NEPH_REQUIRE(neph_buffer_extend(&votes, (size_t)version->header.participants_count *
+                                                NEPH_IDENTITY_SIGNATURE_SIZE),
+                 NEPH_ERR_MEMORY);
+    neph_holding *holding = *out = add_holding(vault, version);
+    NEPH_REQUIRE(holding, NEPH_ERR_MEMORY);
+
+    holding->prepared = version;
+    holding->votes = votes;
+    votes = (neph_buffer){0};
+    holding->shares = *shares;
+    *shares = (neph_secrets){0};
+    for (size_t i = 0; i < holding->shares.count; i++) {
+        holding->states[i].held = held.size == 0 || held.data[i];
+        holding->held += holding->states[i].held;
+    }
+    holding->next_prepared = vault->prepared;
+    vault->prepared = holding;
+    holding->write = neph_journal_note(vault->journal, NEPH_ROW_VERSION, holding->hash);
+    return NEPH_OK;
+}
+
+const neph_scalar *neph_vault_share(const neph_vault *vault, const neph_ledger_key *key)
+{
+    const neph_holding *holding = key->version ? neph_vault_find(vault, key->version->hash) : NULL;
+    return holding && holding->states[key->index].held ? &holding->shares.at[key->index] : NULL;
+}
+
+static bool holds_any(const neph_holding *holding, neph_span key_ids, size_t stride)
+{
+    for (size_t i = 0; i < holding->version->header.count; i++)
+        for (size_t at = 0; holding->states[i].held && at < key_ids.size; at += stride)
+            if (neph_id_equal(holding->version->key_ids[i], key_ids.data + at))
+                return true;
+    return false;
+}
+
+uint64_t neph_vault_highest_number(const neph_vault *vault, neph_span key_ids, size_t stride)
+{
+    uint64_t highest = 0;
+    for (size_t at = 0; at < key_ids.size; at += stride) {
+        const neph_ledger_key *key = neph_ledger_key_by_id(vault->ledger, key_ids.data + at);
+        if (key && key->version && key->version->header.number > highest)
+            highest = key->version->header.number;
+    }
+    for (const neph_holding *holding = vault->prepared; holding; holding = holding->next_prepared)
+        if (holding->version->header.number > highest && holds_any(holding, key_ids, stride))
+            highest = holding->version->header.number;
+    return highest;
+}
+
+static bool may_erase(const neph_vault *vault, const neph_version *version, size_t index)
+{
+    const neph_ledger_key *key = neph_ledger_key_by_id(vault->ledger, version->key_ids[index]);
+    return key && (neph_ledger_key_state(key) == NEPH_WIRE_KEY_STATE_DESTROYED ||
+                   (key->version && neph_version_compare(key->version, version) > 0));
+}
+
+/* The only place where a share is erased. */
+static void erase_if_superseded(neph_vault *vault, neph_holding *holding, size_t index)
+{
+    if (!holding->states[index].held || !may_erase(vault, holding->version, index))
+        return;
+    neph_scalar_wipe(&holding->shares.at[index]);
+    holding->states[index].held = false;
+    if (--holding->held == 0)
+        neph_secrets_free(&holding->shares);
+    neph_journal_note(vault->journal, NEPH_ROW_VERSION, holding->hash);
+
+    const uint64_t life_ms = (uint64_t)(now_ms(vault) - holding->born_ms);
+    if (life_ms > vault->longest_life_ms)
+        vault->longest_life_ms = life_ms;
+}
+
+void neph_vault_sweep_prepared(neph_vault *vault)
+{
+    for (neph_holding **at = &vault->prepared, *holding; (holding = *at);) {
+        for (size_t i = 0; i < holding->version->header.count; i++)
+            erase_if_superseded(vault, holding, i);
+        if (holding->held > 0) {
+            at = &holding->next_prepared;
+        } else {
+            *at = holding->next_prepared;
+            remove_holding(vault, holding);
+        }
+    }
+}
+
+neph_holding *neph_vault_version_added(neph_vault *vault, const neph_version *version)
+{
+    neph_holding **at = &vault->prepared;
+    while (*at && !neph_id_equal((*at)->hash, version->hash))
+        at = &(*at)->next_prepared;
+    neph_holding *holding = *at ? *at : add_holding(vault, version);
+    if (!holding) {
+        vault->journal->broken = true;
+        return NULL;
+    }
+    if (*at)
+        *at = holding->next_prepared;
+
+    neph_version_free(holding->prepared);
+    neph_buffer_free(&holding->votes);
+    holding->prepared = NULL;
+    holding->version = version;
+    holding->committed_ms = vault->journal->muted ? holding->born_ms : now_ms(vault);
+    holding->write = neph_journal_note(vault->journal, NEPH_ROW_VERSION, holding->hash);
+    holding->announced = false;
+    return holding;
+}
+
+void neph_vault_key_moved(neph_vault *vault, const neph_version *from, uint32_t index)
+{
+    neph_holding *holding = neph_vault_find(vault, from->hash);
+    if (holding)
+        erase_if_superseded(vault, holding, index);
+}
+
+void neph_vault_version_dropped(neph_vault *vault, const neph_version *version)
+{
+    neph_holding *holding = neph_vault_find(vault, version->hash);
+    if (holding)
+        remove_holding(vault, holding);
+}
+
+void neph_vault_free(neph_vault *vault)
+{
+    neph_table_free(&vault->holdings, free_holding);
+    vault->prepared = NULL;
+}

@@ -1,0 +1,87 @@
+/* The shares that a node holds, and the rule that keeps keys alive:
+ *
+ *     A share, current or merely prepared, is erased only on a certificate for a higher version of
+ *     its key, or on the order to destroy the key.
+ *
+ * One function in vault.c erases, and it asks the ledger each time. The vault has a holding for
+ * every version in the ledger, with shares or without, and for every version that is prepared. */
+#ifndef NEPH_RESHARING_VAULT_H
+#define NEPH_RESHARING_VAULT_H
+
+#include "resharing/dealing.h"
+#include "resharing/journal.h"
+
+typedef struct neph_share_state {
+    bool held;
+    bool ordered;  /* an administrator wants it refreshed now */
+    uint64_t uses; /* since the process started */
+} neph_share_state;
+
+/* A node that may still hold a share of a lower version, which was made at `since_ms`. */
+typedef struct neph_debt {
+    uint32_t node;
+    int64_t since_ms;
+} neph_debt;
+
+/* Times are steady ones, and negative for what happened long before the machine booted. */
+typedef struct neph_holding {
+    uint8_t hash[NEPH_HASH_SIZE];
+    const neph_version *version;
+    neph_secrets shares;      /* one for each key, or none at all */
+    neph_share_state *states; /* one for each key */
+    size_t held;
+    int64_t born_ms;
+    uint64_t write; /* the one that carries the prepared shares, and later the certificate */
+    bool announced; /* the others have been told that this write is durable */
+    bool reloaded;  /* read from the store, so the counts of uses are lost */
+
+    /* While it is only prepared. */
+    neph_version *prepared; /* owned, and the same as `version` */
+    neph_buffer votes;      /* a signature for each participant */
+    uint32_t voted;         /* a bit for each participant */
+    struct neph_holding *next_prepared;
+
+    /* Once it is certified. */
+    int64_t committed_ms;
+    neph_buffer debts;
+    uint32_t lacking;  /* a bit for each participant that says it has lost its shares */
+    uint64_t retry_ms; /* after a failed run, other keys go first until then */
+} neph_holding;
+
+typedef struct neph_vault {
+    const neph_ledger *ledger;
+    neph_journal *journal;
+    const neph_step *step;
+    neph_table holdings;
+    neph_holding *prepared;
+    uint64_t longest_life_ms; /* of any erased share */
+    uint64_t most_uses;       /* of any share */
+} neph_vault;
+
+/* Keeps a version and the shares of it, which it takes from the caller if it succeeds. `held` has
+ * a byte for each key, zero where the share is gone; it is empty when all are there. */
+NEPH_CHECK neph_result neph_vault_prepare(neph_vault *vault, neph_holding **holding,
+                                          neph_version *version, neph_secrets *shares,
+                                          neph_span held);
+
+neph_holding *neph_vault_find(const neph_vault *vault, const uint8_t hash[NEPH_HASH_SIZE]);
+
+/* The share of a key's current version, or NULL. */
+const neph_scalar *neph_vault_share(const neph_vault *vault, const neph_ledger_key *key);
+
+/* The highest number that this node has prepared or committed for any of these keys. */
+uint64_t neph_vault_highest_number(const neph_vault *vault, neph_span key_ids, size_t stride);
+
+/* The ledger's observer calls these. The first gives NULL, and breaks the journal, for want of
+ * memory. */
+neph_holding *neph_vault_version_added(neph_vault *vault, const neph_version *version);
+void neph_vault_key_moved(neph_vault *vault, const neph_version *from, uint32_t index);
+void neph_vault_version_dropped(neph_vault *vault, const neph_version *version);
+
+/* Applies the rule to all that is only prepared. */
+void neph_vault_sweep_prepared(neph_vault *vault);
+
+/* Wipes memory, and leaves the store as it is. */
+void neph_vault_free(neph_vault *vault);
+
+#endif
