@@ -21,7 +21,7 @@ LIBS := -lprotobuf-nanopb -lsecp256k1 -lssl -lcrypto -linih -luv -lsqlite3 -ljan
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
 
-PROTOS := $(wildcard protocol/*.proto)
+PROTOS := $(wildcard protocol/*.proto node/core/*.proto)
 GENERATED := $(PROTOS:%.proto=$(BUILD)/gen/%.pb.c)
 
 # One archive of every layer: the linker takes from it what each program uses.

@@ -1,0 +1,40 @@
+/* The state of a node, shared by the files of this folder:
+ *
+ *     node.c      the machine: events in, actions out, and who may send what
+ *     store.c     the sealed rows
+ *     batches.c   slots, from the combiner's order until they are spent or erased
+ *     requests.c  whether a client's request may be answered, and the answer */
+#ifndef NEPH_NODE_CORE_CORE_H
+#define NEPH_NODE_CORE_CORE_H
+
+#include "node/core/platform.h"
+#include "resharing/resharing.h"
+
+typedef struct neph_node {
+    const neph_platform *platform;
+    neph_self *self;
+    neph_channels *channels;
+    neph_step step;
+    neph_ledger ledger;
+    neph_mesh *mesh; /* NULL until the store has been read */
+    neph_mesh_owner owner;
+    neph_resharing resharing;
+    bool failed;
+
+    /* store.c */
+    neph_chain pinned; /* the host's documents, until the store's have been read */
+    bool has_cluster_row;
+    bool writing;
+    uint64_t rewrite_ms; /* when to try a failed write again */
+
+    /* batches.c */
+    struct neph_desk *desks;
+    neph_inbox early_masks;
+    uint64_t slots_commit; /* the count of commits when the slots were last erased */
+
+    /* requests.c */
+    neph_table clients;
+    uint64_t signatures;
+} neph_node;
+
+#endif

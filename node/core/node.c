@@ -1,0 +1,246 @@
+#include "node/core/node.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/secret.h"
+#include "node/core/batches.h"
+#include "node/core/requests.h"
+#include "node/core/store.h"
+
+#define IDENTITY_NAME "identity"
+#define IDENTITY_FORMAT 1
+
+static neph_result handle_resharing(void *owner, neph_peer *peer, const neph_frame *frame)
+{
+    neph_node *node = owner;
+    return neph_resharing_receive(&node->resharing, peer, frame);
+}
+
+static neph_result handle_report(void *owner, neph_peer *peer, const neph_frame *frame)
+{
+    neph_node *node = owner;
+    neph_wire_report_t report;
+    neph_mesh_report(node->mesh, &report);
+    neph_resharing_report(&node->resharing, &report);
+    snprintf(report.backend, sizeof report.backend, "%s", node->platform->backend);
+    report.signatures = node->signatures;
+    neph_mesh_send(node->mesh, peer, NEPH_WIRE_REPORT, frame->tag, NEPH_WIRE(report, &report));
+    return NEPH_OK;
+}
+
+/* Who may send what, beyond the frames that the mesh handles itself. */
+static const neph_route routes[] = {
+    {NEPH_WIRE_ORDER, NEPH_COMBINER, neph_batches_order, false},
+    {NEPH_WIRE_ASK_POINTS, NEPH_COMBINER, neph_batches_points, false},
+    {NEPH_WIRE_ASK_PARTIAL, NEPH_COMBINER, neph_requests_sign, false},
+    {NEPH_WIRE_RELEASE, NEPH_COMBINER, neph_batches_release, false},
+    {NEPH_WIRE_MASKS, NEPH_NODE, neph_batches_masks, false},
+
+    {NEPH_WIRE_PROPOSAL, NEPH_NODE | NEPH_ADMINISTRATOR, handle_resharing, false},
+    {NEPH_WIRE_DEALING, NEPH_NODE | NEPH_ADMINISTRATOR, handle_resharing, false},
+    {NEPH_WIRE_PLEDGE, NEPH_NODE, handle_resharing, false},
+    {NEPH_WIRE_VOTE, NEPH_NODE, handle_resharing, false},
+    {NEPH_WIRE_DECLINE, NEPH_NODE, handle_resharing, false},
+    {NEPH_WIRE_ACCUSATION, NEPH_NODE, handle_resharing, false},
+    {NEPH_WIRE_ASK_ERASED, NEPH_NODE, handle_resharing, false},
+    {NEPH_WIRE_ERASED, NEPH_NODE, handle_resharing, false},
+
+    {NEPH_WIRE_RESHARE, NEPH_ADMINISTRATOR, handle_resharing, false},
+    {NEPH_WIRE_ASK_REPORT, NEPH_ADMINISTRATOR, handle_report, false},
+};
+
+static void peer_joined(void *context, neph_peer *peer)
+{
+    neph_node *node = context;
+    neph_resharing_peer_joined(&node->resharing, peer);
+}
+
+static void peer_left(void *context, neph_peer *peer)
+{
+    neph_node *node = context;
+    neph_batches_peer_left(node, peer);
+    neph_resharing_peer_left(&node->resharing, peer);
+}
+
+static neph_result published(void *context, neph_peer *peer, uint64_t tag,
+                             const uint8_t item[NEPH_HASH_SIZE])
+{
+    neph_node *node = context;
+    uint8_t hash[NEPH_HASH_SIZE], signature[NEPH_IDENTITY_SIGNATURE_SIZE];
+    NEPH_TRY(neph_receipt_hash(hash, &node->ledger.chain, item));
+    NEPH_TRY(neph_self_sign(node->self, hash, signature));
+    neph_wire_receipt_t receipt = {.signature = NEPH_SPAN_OF(signature)};
+    neph_id_copy(receipt.hash, item);
+    return neph_journal_reply(&node->resharing.journal, node->mesh, peer, NEPH_WIRE_RECEIPT, tag,
+                              NEPH_WIRE(receipt, &receipt));
+}
+
+static neph_result start(neph_node *node, neph_error *error)
+{
+    NEPH_TRY(neph_rows_loaded(node, error));
+    node->owner = (neph_mesh_owner){.context = node,
+                                    .routes = routes,
+                                    .route_count = NEPH_COUNT(routes),
+                                    .peer_joined = peer_joined,
+                                    .peer_left = peer_left,
+                                    .published = published};
+    NEPH_TRY(neph_mesh_create(&node->mesh, node->self, node->channels, &node->ledger, &node->step,
+                              &node->owner));
+    node->resharing.mesh = node->mesh;
+    neph_log(&node->step, NEPH_LOG_INFO, "started as node %u of document %llu, with %zu keys",
+             neph_mesh_own_node(node->mesh),
+             (unsigned long long)node->ledger.chain.head->body.version, node->ledger.live_keys);
+    return NEPH_OK;
+}
+
+static neph_result handle_event(neph_node *node, const neph_entry *event, neph_error *error)
+{
+    if (!node->mesh && event->kind == NEPH_EVENT_STORED)
+        return neph_rows_load(node, event->name, event->data, error);
+    if (!node->mesh)
+        return event->kind == NEPH_EVENT_STARTED ? start(node, error) : NEPH_ERR_ARGUMENT;
+    switch (event->kind) {
+    case NEPH_EVENT_ACCEPTED:
+    case NEPH_EVENT_CONNECTED:
+    case NEPH_EVENT_RECEIVED:
+    case NEPH_EVENT_CLOSED:
+        neph_mesh_event(node->mesh, event);
+        return NEPH_OK;
+    case NEPH_EVENT_WRITTEN:
+    case NEPH_EVENT_WRITE_FAILED:
+        neph_rows_written(node, event);
+        return NEPH_OK;
+    case NEPH_EVENT_STOPPING:
+        return NEPH_OK;
+    default:
+        return NEPH_ERR_ARGUMENT;
+    }
+}
+
+static neph_result work(neph_node *node, neph_span events, neph_error *error)
+{
+    while (events.size > 0) {
+        neph_entry event;
+        NEPH_TRY(neph_batch_take(&events, &event));
+        NEPH_TRY(handle_event(node, &event, error));
+        NEPH_REQUIRE(!node->resharing.journal.broken, NEPH_ERR_MEMORY);
+    }
+    if (!node->mesh)
+        return NEPH_OK;
+    neph_mesh_tick(node->mesh);
+    neph_batches_tick(node);
+    neph_resharing_tick(&node->resharing);
+    neph_batches_follow_commits(node);
+    /* With a change missing from the journal, a write would leave a store that never was. */
+    NEPH_REQUIRE(!node->resharing.journal.broken, NEPH_ERR_MEMORY);
+    neph_rows_flush(node);
+    neph_mesh_flush(node->mesh);
+    return NEPH_OK;
+}
+
+static neph_result step(void *state, neph_time now, neph_span events, neph_buffer *actions)
+{
+    neph_node *node = state;
+    NEPH_REQUIRE(!node->failed, NEPH_ERR_ARGUMENT);
+    neph_step_begin(&node->step, now, actions);
+    neph_error error = {{0}};
+    const neph_result result = work(node, events, &error);
+    neph_wipe_stack();
+    if (result != NEPH_OK) {
+        node->failed = true;
+        const char *why = error.text[0] ? error.text : neph_result_text(result);
+        NEPH_TRY(neph_batch_append(actions, (neph_entry){.kind = NEPH_ACTION_FAIL, .name = why}));
+    }
+    return neph_step_end(&node->step);
+}
+
+static void free_node(void *state)
+{
+    neph_node *node = state;
+    if (node->mesh)
+        neph_mesh_free(node->mesh);
+    neph_inbox_clear(&node->early_masks);
+    neph_requests_free(node);
+    neph_resharing_free(&node->resharing);
+    neph_ledger_free(&node->ledger);
+    neph_chain_free(&node->pinned);
+    if (node->channels)
+        node->channels->free(node->channels);
+    neph_self_free(node->self);
+    free(node);
+}
+
+static neph_result open_identity(neph_self **self, const neph_platform *platform, neph_span sealed)
+{
+    NEPH_SCOPED_BUFFER(plain);
+    NEPH_TRY(platform->unseal(platform->context, IDENTITY_NAME, sealed, &plain));
+    NEPH_REQUIRE(plain.size == 1 + NEPH_IDENTITY_SECRET_SIZE && plain.data[0] == IDENTITY_FORMAT,
+                 NEPH_ERR_FORMAT);
+    return neph_self_open(self, plain.data + 1);
+}
+
+neph_result neph_node_read_identity(const neph_platform *platform, neph_span sealed,
+                                    neph_identity *identity)
+{
+    neph_self *self = NULL;
+    NEPH_TRY(open_identity(&self, platform, sealed));
+    *identity = *neph_self_identity(self);
+    neph_self_free(self);
+    return NEPH_OK;
+}
+
+neph_result neph_node_make_identity(const neph_platform *platform, neph_buffer *sealed,
+                                    neph_identity *identity)
+{
+    NEPH_SCOPED_BUFFER(plain);
+    NEPH_REQUIRE(neph_buffer_extend(&plain, 1 + NEPH_IDENTITY_SECRET_SIZE), NEPH_ERR_MEMORY);
+    plain.data[0] = IDENTITY_FORMAT;
+    NEPH_TRY(neph_random_fill(platform->random, plain.data + 1, NEPH_IDENTITY_SECRET_SIZE));
+    const size_t start = sealed->size;
+    NEPH_TRY(platform->seal(platform->context, IDENTITY_NAME, neph_buffer_span(&plain), sealed));
+    return neph_node_read_identity(platform, NEPH_SPAN(sealed->data + start, sealed->size - start),
+                                   identity);
+}
+
+static neph_result set_up(neph_node *node, neph_span sealed_identity, neph_span documents,
+                          neph_error *error)
+{
+    const neph_platform *platform = node->platform;
+    const neph_result opened = open_identity(&node->self, platform, sealed_identity);
+    if (opened != NEPH_OK)
+        return NEPH_FAIL(error, opened, "cannot open the identity: %s", neph_result_text(opened));
+    NEPH_TRY(neph_chain_read(&node->pinned, documents, error));
+    NEPH_REQUIRE(node->pinned.count > 0, NEPH_ERR_DOCUMENT);
+
+    neph_resharing *resharing = &node->resharing;
+    resharing->self = node->self;
+    resharing->random = platform->random;
+    resharing->step = &node->step;
+    resharing->ledger = &node->ledger;
+    resharing->max_keys = platform->max_keys;
+    resharing->journal.muted = true;
+    neph_resharing_init(resharing);
+    const neph_document *first = NULL;
+    NEPH_TRY(neph_ledger_add_document(
+        &node->ledger, neph_buffer_span(&node->pinned.documents[0]->encoded), &first, error));
+    return platform->channels(platform->context, node->self, &node->channels);
+}
+
+neph_result neph_node_create(neph_machine *machine, const neph_platform *platform,
+                             neph_span sealed_identity, neph_span documents, neph_error *error)
+{
+    neph_error why = {{0}};
+    neph_node *node = calloc(1, sizeof *node);
+    if (!node)
+        return NEPH_FAIL(error, NEPH_ERR_MEMORY, "%s", neph_result_text(NEPH_ERR_MEMORY));
+    node->platform = platform;
+    const neph_result result = set_up(node, sealed_identity, documents, &why);
+    neph_wipe_stack();
+    if (result != NEPH_OK) {
+        free_node(node);
+        return NEPH_FAIL(error, result, "%s", why.text[0] ? why.text : neph_result_text(result));
+    }
+    *machine = (neph_machine){node, step, free_node};
+    return NEPH_OK;
+}

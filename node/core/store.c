@@ -1,0 +1,266 @@
+#include "node/core/store.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "node/core/store.pb.h"
+#include "resharing/erasure.h"
+
+#define ROW_FORMAT 1
+#define REWRITE_MS 500
+#define DEBT_SIZE (2 + 8)
+
+#define CLUSTER_ROW "cluster"
+#define RECORD_ROW "record/"
+#define VERSION_ROW "version/"
+#define ROW_NAME_SIZE (sizeof VERSION_ROW + 2 * NEPH_HASH_SIZE)
+
+/* Only wall time means anything after a restart. */
+static uint64_t wall_time(const neph_node *node, int64_t steady_ms)
+{
+    const uint64_t age_ms = (uint64_t)((int64_t)node->step.now.steady_ms - steady_ms);
+    return age_ms < node->step.now.wall_ms ? node->step.now.wall_ms - age_ms : 0;
+}
+
+static int64_t steady_time(const neph_node *node, uint64_t wall_ms)
+{
+    const uint64_t age_ms = wall_ms < node->step.now.wall_ms ? node->step.now.wall_ms - wall_ms : 0;
+    return (int64_t)(node->step.now.steady_ms - age_ms);
+}
+
+static neph_result write_shares(neph_buffer *shares, neph_buffer *held, const neph_holding *holding)
+{
+    const neph_curve *curve = holding->version->curve;
+    const size_t count = holding->shares.count;
+    NEPH_REQUIRE(neph_buffer_extend(shares, count * curve->scalar_size) &&
+                     neph_buffer_extend(held, count),
+                 NEPH_ERR_MEMORY);
+    neph_scalars_write(curve, shares->data, holding->shares.at, count);
+    for (size_t i = 0; i < count; i++)
+        held->data[i] = holding->states[i].held;
+    return NEPH_OK;
+}
+
+static neph_result write_version(neph_buffer *out, const neph_node *node,
+                                 const neph_holding *holding)
+{
+    NEPH_SCOPED_BUFFER(shares);
+    NEPH_SCOPED_BUFFER(held);
+    NEPH_SCOPED_BUFFER(debts);
+    NEPH_TRY(write_shares(&shares, &held, holding));
+    size_t count;
+    const neph_debt *owed = neph_debts(holding, &count);
+    for (size_t i = 0; i < count; i++) {
+        uint8_t debt[DEBT_SIZE];
+        neph_integer_write(debt, 2, owed[i].node);
+        neph_integer_write(debt + 2, 8, wall_time(node, owed[i].since_ms));
+        NEPH_TRY(neph_buffer_append(&debts, NEPH_SPAN_OF(debt)));
+    }
+    const neph_wire_stored_version_t row = {.has_certificate = true,
+                                            .certificate =
+                                                neph_version_certificate(holding->version),
+                                            .shares = neph_buffer_span(&shares),
+                                            .held = neph_buffer_span(&held),
+                                            .born_ms = wall_time(node, holding->born_ms),
+                                            .debts = neph_buffer_span(&debts)};
+    return neph_wire_encode(out, NEPH_WIRE(stored_version, &row));
+}
+
+static neph_result read_debts(neph_holding *holding, const neph_node *node, neph_span debts)
+{
+    for (size_t i = 0; i < debts.size / DEBT_SIZE; i++) {
+        const uint8_t *bytes = neph_span_item(debts, i, DEBT_SIZE).data;
+        const neph_debt debt = {(uint32_t)neph_integer_read(bytes, 2),
+                                steady_time(node, neph_integer_read(bytes + 2, 8))};
+        NEPH_TRY(neph_buffer_append(&holding->debts, NEPH_SPAN(&debt, sizeof debt)));
+    }
+    return NEPH_OK;
+}
+
+static neph_result hold(neph_holding **holding, neph_node *node, neph_version *version,
+                        const neph_wire_stored_version_t *row)
+{
+    NEPH_SCOPED_SECRETS(shares);
+    if (row->held.size > 0) {
+        NEPH_REQUIRE(row->held.size == version->header.count, NEPH_ERR_MALFORMED);
+        NEPH_TRY(neph_secrets_alloc(&shares, row->held.size));
+        NEPH_TRY(neph_scalars_read(version->curve, shares.at, shares.count, row->shares));
+    }
+    return neph_vault_prepare(&node->resharing.vault, holding, version, &shares, row->held);
+}
+
+/* Every version comes back as it first came: prepared, and then, if it is, certified. */
+static neph_result read_version(neph_node *node, neph_span bytes)
+{
+    neph_wire_stored_version_t row;
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(stored_version, &row), bytes));
+    neph_version *version = NULL;
+    NEPH_TRY(neph_version_make(&version, &node->ledger.chain, &row.certificate.header,
+                               row.certificate.leaves));
+    neph_holding *holding = NULL;
+    const neph_result held = hold(&holding, node, version, &row);
+    if (held != NEPH_OK) {
+        neph_version_free(version);
+        return held;
+    }
+    holding->reloaded = true;
+    holding->born_ms = steady_time(node, row.born_ms);
+    NEPH_TRY(read_debts(holding, node, row.debts));
+    const neph_version *added = NULL;
+    return row.certificate.signatures.size > 0
+               ? neph_ledger_restore_certificate(&node->ledger, &row.certificate, &added)
+               : NEPH_OK;
+}
+
+static neph_result read_cluster(neph_node *node, neph_span bytes, neph_error *error)
+{
+    NEPH_REQUIRE(bytes.size > NEPH_HASH_SIZE, NEPH_ERR_MALFORMED);
+    if (!neph_id_equal(bytes.data, neph_self_id(node->self)))
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "it was written by a node with another identity");
+    node->has_cluster_row = true;
+    return neph_chain_read(&node->ledger.chain,
+                           NEPH_SPAN(bytes.data + NEPH_HASH_SIZE, bytes.size - NEPH_HASH_SIZE),
+                           error);
+}
+
+static bool starts_with(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static neph_result read_row(neph_node *node, const char *name, neph_span sealed, neph_error *error)
+{
+    NEPH_SCOPED_BUFFER(plain);
+    NEPH_TRY(node->platform->unseal(node->platform->context, name, sealed, &plain));
+    NEPH_REQUIRE(plain.size > 0 && plain.data[0] == ROW_FORMAT, NEPH_ERR_FORMAT);
+    const neph_span bytes = NEPH_SPAN(plain.data + 1, plain.size - 1);
+    if (strcmp(name, CLUSTER_ROW) == 0)
+        return read_cluster(node, bytes, error);
+    if (!node->has_cluster_row)
+        return NEPH_FAIL(error, NEPH_ERR_SEALED, "the row '" CLUSTER_ROW "' is missing");
+    if (starts_with(name, RECORD_ROW))
+        return neph_ledger_restore_record(&node->ledger, bytes);
+    return starts_with(name, VERSION_ROW) ? read_version(node, bytes) : NEPH_ERR_FORMAT;
+}
+
+neph_result neph_rows_load(neph_node *node, const char *name, neph_span sealed, neph_error *error)
+{
+    neph_error why = {{0}};
+    const neph_result result = read_row(node, name, sealed, &why);
+    if (result == NEPH_OK)
+        return NEPH_OK;
+    const char *remedy = result == NEPH_ERR_FORMAT ? "Run the release that wrote it"
+                         : result == NEPH_ERR_MEMORY
+                             ? "Give the node more memory that it may lock"
+                             : "If the store is damaged and the other nodes "
+                               "are well, move it aside and start again: "
+                               "they will repair this one";
+    return NEPH_FAIL(error, result,
+                     "cannot read row '%s' of the store: %s. Nothing was changed. %s", name,
+                     why.text[0] ? why.text : neph_result_text(result), remedy);
+}
+
+neph_result neph_rows_loaded(neph_node *node, neph_error *error)
+{
+    neph_journal *journal = &node->resharing.journal;
+    journal->muted = false;
+    if (!node->has_cluster_row)
+        neph_journal_note(journal, NEPH_ROW_CLUSTER, neph_chain_fingerprint(&node->ledger.chain));
+    /* The stored documents went first, so that after a fork the node stays on its branch. */
+    for (size_t i = 0; i < node->pinned.count; i++) {
+        const neph_document *added = NULL;
+        NEPH_TRY(neph_ledger_add_document(
+            &node->ledger, neph_buffer_span(&node->pinned.documents[i]->encoded), &added, error));
+    }
+    neph_chain_free(&node->pinned);
+    return NEPH_OK;
+}
+
+/* Names the row, and appends what it now holds: nothing, if it is to be deleted. */
+static neph_result write_row(char name[ROW_NAME_SIZE], neph_buffer *out, const neph_node *node,
+                             const neph_change *change)
+{
+    char id[2 * NEPH_HASH_SIZE + 1];
+    neph_hex_write(id, NEPH_SPAN_OF(change->id));
+    if (change->kind == NEPH_ROW_CLUSTER) {
+        snprintf(name, ROW_NAME_SIZE, CLUSTER_ROW);
+        NEPH_TRY(neph_buffer_append(out, NEPH_SPAN(neph_self_id(node->self), NEPH_HASH_SIZE)));
+        return neph_chain_write(out, &node->ledger.chain);
+    }
+    if (change->kind == NEPH_ROW_RECORD) {
+        snprintf(name, ROW_NAME_SIZE, RECORD_ROW "%s", id);
+        const neph_record *record = neph_table_find(&node->ledger.records, change->id);
+        return record ? neph_buffer_append(out, record->encoded) : NEPH_OK;
+    }
+    snprintf(name, ROW_NAME_SIZE, VERSION_ROW "%s", id);
+    const neph_holding *holding = neph_vault_find(&node->resharing.vault, change->id);
+    return holding ? write_version(out, node, holding) : NEPH_OK;
+}
+
+static neph_result put_or_delete(neph_node *node, const neph_change *change)
+{
+    static const uint8_t format[] = {ROW_FORMAT};
+    char name[ROW_NAME_SIZE];
+    NEPH_SCOPED_BUFFER(plain);
+    NEPH_SCOPED_BUFFER(sealed);
+    NEPH_TRY(neph_buffer_append(&plain, NEPH_SPAN_OF(format)));
+    NEPH_TRY(write_row(name, &plain, node, change));
+    if (plain.size == sizeof format)
+        return neph_batch_append(node->step.actions,
+                                 (neph_entry){.kind = NEPH_ACTION_DELETE, .name = name});
+    NEPH_TRY(
+        node->platform->seal(node->platform->context, name, neph_buffer_span(&plain), &sealed));
+    return neph_batch_append(node->step.actions,
+                             (neph_entry){NEPH_ACTION_PUT, 0, name, neph_buffer_span(&sealed)});
+}
+
+static neph_result write_changes(neph_node *node)
+{
+    neph_cursor at = {0};
+    for (const neph_change *change;
+         (change = neph_table_next(&node->resharing.journal.changes, &at));)
+        NEPH_TRY(put_or_delete(node, change));
+    return neph_batch_append(node->step.actions, (neph_entry){.kind = NEPH_ACTION_WRITE});
+}
+
+static void write_failed(neph_node *node, const char *why)
+{
+    neph_journal *journal = &node->resharing.journal;
+    const bool known = neph_journal_is_failing(journal);
+    neph_journal_failed(journal, node->mesh, why);
+    node->rewrite_ms = node->step.now.steady_ms + REWRITE_MS;
+    if (!known)
+        neph_log(&node->step, NEPH_LOG_ERROR,
+                 "%s. This node takes no new shares until it can write", journal->error.text);
+}
+
+void neph_rows_flush(neph_node *node)
+{
+    neph_journal *journal = &node->resharing.journal;
+    if (node->writing || journal->changes.count == 0 ||
+        !neph_step_due(&node->step, node->rewrite_ms))
+        return;
+    const size_t before = node->step.actions->size;
+    const neph_result result = write_changes(node);
+    if (result == NEPH_OK) {
+        journal->started++;
+        node->writing = true;
+    } else {
+        neph_buffer_truncate(node->step.actions, before);
+        write_failed(node, neph_result_text(result));
+    }
+}
+
+void neph_rows_written(neph_node *node, const neph_entry *event)
+{
+    if (!node->writing)
+        return;
+    node->writing = false;
+    if (event->kind == NEPH_EVENT_WRITE_FAILED) {
+        write_failed(node, event->name);
+        return;
+    }
+    if (neph_journal_is_failing(&node->resharing.journal))
+        neph_log(&node->step, NEPH_LOG_INFO, "the store can be written again");
+    neph_journal_written(&node->resharing.journal, node->mesh);
+}
