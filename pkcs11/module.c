@@ -118,18 +118,24 @@ CK_RV C_Initialize(void *arguments)
     return start(&fresh);
 }
 
-CK_RV C_Finalize(void *reserved)
+/* Gives up the setup if nothing can need it any more. */
+static CK_RV stop(neph_p11_setup *unused)
 {
-    NEPH_REQUIRE(!reserved, CKR_ARGUMENTS_BAD);
-    NEPH_CLEANUP(setup_free) neph_p11_setup unused = {0};
     NEPH_P11_LOCKED;
     NEPH_REQUIRE(initialized, CKR_CRYPTOKI_NOT_INITIALIZED);
     initialized = false;
     neph_p11_sessions_close();
     /* A program that exits while its other threads sign must not crash them. */
     if (!inherited && !neph_p11_sessions_any_borrowed()) {
-        unused = setup;
+        *unused = setup;
         setup = (neph_p11_setup){0};
     }
     return CKR_OK;
+}
+
+CK_RV C_Finalize(void *reserved)
+{
+    NEPH_REQUIRE(!reserved, CKR_ARGUMENTS_BAD);
+    NEPH_CLEANUP(setup_free) neph_p11_setup unused = {0};
+    return stop(&unused);
 }
