@@ -123,13 +123,9 @@ static neph_result hand_to_host(neph_mesh *mesh, mesh_connection *connection)
 
 static void unlist(neph_mesh *mesh, mesh_connection *connection)
 {
-    mesh_connection **at = &mesh->closing;
-    while (*at != connection)
-        at = &(*at)->next_closing;
-    *at = connection->next_closing;
-
     if (connection->dirty) {
-        for (at = &mesh->dirty; *at != connection;)
+        mesh_connection **at = &mesh->dirty;
+        while (*at != connection)
             at = &(*at)->next_dirty;
         *at = connection->next_dirty;
     }
@@ -151,9 +147,9 @@ static void close_at_host(neph_mesh *mesh, uint64_t number)
         neph_log(mesh->step, NEPH_LOG_WARNING, "out of memory");
 }
 
-void neph_mesh_release(neph_mesh *mesh, mesh_connection *connection)
+/* Of a connection that is closed, and no longer on the list of those. */
+static void release(neph_mesh *mesh, mesh_connection *connection)
 {
-    neph_mesh_close(mesh, connection);
     if (connection->phase >= MESH_ADMITTED && mesh->owner.peer_left)
         mesh->owner.peer_left(mesh->owner.context, &connection->peer);
     if (!connection->closed_by_host) {
@@ -170,8 +166,20 @@ void neph_mesh_release(neph_mesh *mesh, mesh_connection *connection)
 
 static void release_closed(neph_mesh *mesh)
 {
-    while (mesh->closing)
-        neph_mesh_release(mesh, mesh->closing);
+    for (mesh_connection *connection; (connection = mesh->closing);) {
+        mesh->closing = connection->next_closing;
+        release(mesh, connection);
+    }
+}
+
+void neph_mesh_release(neph_mesh *mesh, mesh_connection *connection)
+{
+    neph_mesh_close(mesh, connection);
+    mesh_connection **at = &mesh->closing;
+    while (*at != connection)
+        at = &(*at)->next_closing;
+    *at = connection->next_closing;
+    release(mesh, connection);
 }
 
 void neph_mesh_free(neph_mesh *mesh)

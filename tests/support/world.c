@@ -162,10 +162,12 @@ static void finish_write(world_process *process)
         world_crash(process, WORLD_KILL);
         return;
     }
-    const bool full = process->disk_full;
-    end_write(process, !full);
-    world_post(process, full ? (neph_entry){.kind = NEPH_EVENT_WRITE_FAILED, .name = "disk is full"}
-                             : (neph_entry){.kind = NEPH_EVENT_WRITTEN});
+    const bool fails = process->disk_full || process->disk_flaky;
+    end_write(process,
+              !fails || (!process->disk_full && seeded_below(&process->world->generator, 2)));
+    const char *why = process->disk_full ? "disk is full" : "disk error";
+    world_post(process, fails ? (neph_entry){.kind = NEPH_EVENT_WRITE_FAILED, .name = why}
+                              : (neph_entry){.kind = NEPH_EVENT_WRITTEN});
 }
 
 static void carry_out(world_process *process, const neph_entry *action, neph_buffer *changes)

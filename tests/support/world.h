@@ -54,6 +54,7 @@ struct world_process {
     bool hung;               /* it is not stepped, and its links stay open */
     int64_t skew_ms;         /* of its wall clock */
     bool disk_full;          /* writes fail */
+    bool disk_flaky;         /* writes fail, but a coin keeps them */
     bool disk_stalled;       /* writes wait */
     uint32_t write_ms;       /* how long they take, at most; 2 at first */
     uint32_t crash_at_write; /* it is killed as this many more writes end; a coin keeps the last */
@@ -70,9 +71,10 @@ struct world_process {
     world_end *ends;
 };
 
-/* A frame on its way. A tap may change any of it but the two processes. */
+/* A frame on its way. A tap may change any of it but the processes and the link. */
 typedef struct world_frame {
     world_process *from, *to;
+    uint64_t link; /* tells one link from any other */
     uint32_t type;
     uint64_t tag;
     neph_buffer body;
@@ -96,13 +98,15 @@ struct world {
     bool tls;                               /* the real channel, whose frames no tap sees */
     uint32_t least_delay_ms, most_delay_ms; /* of the network; both 1 at first */
     bool cut[WORLD_MAX_PROCESSES][WORLD_MAX_PROCESSES]; /* by index, from and to: bytes wait */
-    void *context;                                      /* for these three */
+    void *context;                                      /* for these four */
     void (*tap)(void *context, world_frame *frame);
+    void (*watch)(void *context, const world_frame *frame); /* as it leaves; injected ones too */
     void (*after_write)(void *context, world_process *process);
     void (*after_step)(void *context, world_process *process);
 
     /* Private. */
     int verbosity;
+    uint64_t links;
 };
 
 /* Aborts unless the result is NEPH_OK. */

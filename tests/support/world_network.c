@@ -18,7 +18,7 @@ struct world_end {
     world_end *next; /* of the same process, newest first */
     world_end *far;  /* NULL once that is closed */
     world_process *process, *peer;
-    uint64_t number;
+    uint64_t number, link;
     size_t sent; /* bytes */
     packet *first, *last;
 };
@@ -107,6 +107,7 @@ void world_dial(world_process *process, uint64_t number, const char *address)
     peer->accepted += 2;
     end->far = add_end(peer, process, peer->accepted);
     end->far->far = end;
+    end->link = end->far->link = ++w->links;
     push(end, NEPH_EVENT_CONNECTED, NEPH_NO_BYTES, draw_delay(w));
     push(end->far, NEPH_EVENT_ACCEPTED, NEPH_NO_BYTES, draw_delay(w));
 }
@@ -120,6 +121,8 @@ static void push_frame(world_end *to, const world_frame *frame, const char *note
                frame->dropped ? ", dropped" : note);
     if (frame->dropped)
         return;
+    if (w->watch)
+        w->watch(w->context, frame);
     uint8_t header[NEPH_FRAME_HEADER];
     neph_integer_write(header, 4, frame->body.size);
     neph_integer_write(header + 4, 2, frame->type);
@@ -138,6 +141,7 @@ static neph_span send_frames(world_end *end, neph_span bytes, uint64_t delay_ms)
             break;
         world_frame frame = {.from = end->process,
                              .to = end->peer,
+                             .link = end->link,
                              .type = (uint32_t)neph_integer_read(bytes.data + 4, 2),
                              .tag = neph_integer_read(bytes.data + 6, 8),
                              .delay_ms = delay_ms};
@@ -186,6 +190,7 @@ bool world_inject(world_process *from, world_process *to, uint32_t type, uint64_
         return false;
     const world_frame frame = {.from = from,
                                .to = to,
+                               .link = end->link,
                                .type = type,
                                .tag = tag,
                                .body = {(uint8_t *)body.data, body.size, body.size},

@@ -256,7 +256,7 @@ TEST(another_cluster_is_told_so)
 TEST(another_member_at_a_nodes_address_is_not_that_node)
 {
     world_crash(w->nodes[4], WORLD_KILL);
-    strcpy(w->combiners[1]->address, w->nodes[4]->address);
+    memcpy(w->combiners[1]->address, w->nodes[4]->address, sizeof w->nodes[4]->address);
     puppet_make(w->combiners[1]);
     world_run(w, 100);
     assert_false(neph_mesh_reaches(nodes[1]->mesh, 4));
