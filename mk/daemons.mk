@@ -2,7 +2,7 @@
 
 DAEMONS := $(BUILD)/bin/nephele-node $(BUILD)/bin/nephele-combiner
 
-all: $(BUILD)/bin/nephele-combiner
+all: $(DAEMONS)
 
 $(DAEMONS): $(BUILD)/bin/nephele-%: $(BUILD)/obj/%/main.o $(ARCHIVE)
 	@mkdir -p $(@D)
