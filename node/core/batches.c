@@ -39,7 +39,7 @@ typedef struct neph_desk {
     uint64_t active_until_ms;
 
     /* The hold on the next prepare: for the combiner's first order, then for that batch's use. */
-    uint64_t hold_until_ms;
+    uint64_t hold_until_ms, longest_hold_ms;
     const batch *held_for;
 } neph_desk;
 
@@ -87,7 +87,8 @@ void neph_batches_follow_commits(neph_node *node)
             neph_mesh_send(node->mesh, desk->peer, NEPH_WIRE_RELEASE, 0,
                            NEPH_WIRE(release, &release));
         }
-        desk->hold_until_ms = now_ms < desk->active_until_ms ? now_ms + LONGEST_HOLD_MS : 0;
+        desk->longest_hold_ms = now_ms + LONGEST_HOLD_MS;
+        desk->hold_until_ms = now_ms < desk->active_until_ms ? desk->longest_hold_ms : 0;
     }
 }
 
@@ -250,10 +251,11 @@ neph_result neph_batches_order(void *owner, neph_peer *peer, const neph_frame *f
     desk->batches = open;
     if (order.urgent)
         desk->active_until_ms = node->step.now.steady_ms + ACTIVE_MS;
-    if (!desk->held_for && order.urgent && desk->hold_until_ms)
-        desk->held_for = open;
-    else if (!desk->held_for)
-        desk->hold_until_ms = 0;
+    /* An order that crossed the commit is released and given again, so a hold may begin anew. */
+    if (!desk->held_for) {
+        desk->held_for = order.urgent ? open : NULL;
+        desk->hold_until_ms = order.urgent ? desk->longest_hold_ms : 0;
+    }
 
     why.result = open_batch(node, desk, open, &order, frame->body);
     if (why.result == NEPH_OK)
