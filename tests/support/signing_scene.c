@@ -1,0 +1,196 @@
+#include "tests/support/signing_scene.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/unit.h"
+
+/* The bytes are inside the frame's own body. */
+static void flip_last_bit(neph_span bytes)
+{
+    ((uint8_t *)bytes.data)[bytes.size - 1] ^= 1;
+}
+
+/* A point of the curve, so that only the algebra can tell that it is wrong. */
+static void replace_points(const neph_curve *curve, neph_span points)
+{
+    neph_scalar seven;
+    neph_scalar_of_integer(curve, &seven, 7);
+    for (size_t at = 0; at < points.size; at += curve->point_size)
+        MUST(neph_points_of_secrets(curve, (uint8_t *)points.data + at, &seven, 1));
+}
+
+static void refuse(const signing_scene *scene, world_frame *frame)
+{
+    frame->type = NEPH_WIRE_REFUSAL;
+    world_rewrite(frame, NEPH_WIRE(refusal, &(neph_wire_refusal_t){.result = scene->refusal}));
+}
+
+static void spoil_partial(const signing_scene *scene, world_frame *frame, node_fault fault)
+{
+    neph_wire_partial_t partial;
+    MUST(neph_wire_decode(NEPH_WIRE(partial, &partial), neph_buffer_span(&frame->body)));
+    if (fault == FAULT_WRONG_V || fault == FAULT_WRONG_S) {
+        flip_last_bit(fault == FAULT_WRONG_V ? partial.v : partial.s);
+    } else if (fault == FAULT_WRONG_R) {
+        replace_points(scene->curve, partial.nonce_point);
+    } else if (fault == FAULT_SHORT_PARTIAL) {
+        partial.s.size--;
+        world_rewrite(frame, NEPH_WIRE(partial, &partial));
+    } else if (fault == FAULT_REFUSES_PARTIALS) {
+        refuse(scene, frame);
+    }
+    frame->dropped = fault == FAULT_NO_PARTIALS;
+}
+
+static void spoil(const signing_scene *scene, world_frame *frame, node_fault fault)
+{
+    const neph_span body = neph_buffer_span(&frame->body);
+    if (frame->type == NEPH_WIRE_PARTIAL) {
+        spoil_partial(scene, frame, fault);
+    } else if (frame->type == NEPH_WIRE_POINTS && fault == FAULT_WRONG_W) {
+        neph_wire_points_t points;
+        MUST(neph_wire_decode(NEPH_WIRE(points, &points), body));
+        replace_points(scene->curve, points.points);
+    } else if (frame->type == NEPH_WIRE_POINTS && fault == FAULT_REFUSES_ORDERS) {
+        refuse(scene, frame);
+    } else if (frame->type == NEPH_WIRE_MASKS && fault == FAULT_WRONG_MASKS) {
+        /* In c', which leaves w_i right, and by amounts that cannot cancel each other. */
+        neph_wire_masks_t masks;
+        MUST(neph_wire_decode(NEPH_WIRE(masks, &masks), body));
+        const size_t size = 5 * scene->curve->scalar_size;
+        for (size_t slot = 0; slot < masks.values.size / size; slot++)
+            flip_last_bit(NEPH_SPAN(masks.values.data + slot * size, size - frame->to->node));
+    } else if (frame->type == NEPH_WIRE_MASKS) {
+        frame->dropped = fault == FAULT_NO_MASKS;
+    }
+}
+
+static void count(struct node_traffic *sent, const world_frame *frame)
+{
+    sent->ask_points += frame->type == NEPH_WIRE_ASK_POINTS;
+    sent->ask_partials += frame->type == NEPH_WIRE_ASK_PARTIAL;
+    if (frame->type != NEPH_WIRE_ORDER)
+        return;
+    neph_wire_order_t order;
+    MUST(neph_wire_decode(NEPH_WIRE(order, &order), neph_buffer_span(&frame->body)));
+    sent->orders++;
+    sent->slots += order.count;
+    sent->urgent_orders += order.urgent;
+    if (order.count > sent->largest_order)
+        sent->largest_order = order.count;
+}
+
+static bool is_combiner(const world_process *process)
+{
+    return process == process->world->combiners[0] || process == process->world->combiners[1];
+}
+
+static void tap(void *context, world_frame *frame)
+{
+    signing_scene *scene = context;
+    if (frame->from->node) {
+        spoil(scene, frame, scene->faults[frame->from->node]);
+        if (is_combiner(frame->to))
+            frame->delay_ms = scene->slowness_ms[frame->from->node];
+    } else if (frame->to->node && is_combiner(frame->from)) {
+        count(&scene->sent[frame->to->node], frame);
+        frame->delay_ms = scene->distance_ms;
+    }
+}
+
+signing_scene *scene_start(uint32_t t, uint32_t n, bool prefetch)
+{
+    signing_scene *scene = calloc(1, sizeof *scene);
+    if (!scene)
+        abort();
+    scene->world = world_make(t, n, 100 * t + n);
+    scene->world->context = scene;
+    scene->world->tap = tap;
+    scene->combiner = scene->world->combiners[0];
+    scene->combiner->prefetch = prefetch;
+    world_start_cluster(scene->world);
+    scene->admin = puppet_make(scene->world->administrators[0]);
+    return scene;
+}
+
+void scene_create_key(signing_scene *scene, const neph_curve *curve)
+{
+    scene->curve = curve;
+    assert_ok(puppet_create_key(scene->admin, curve->name, curve, scene->key));
+}
+
+signing_scene *scene_make(uint32_t t, uint32_t n, bool prefetch)
+{
+    signing_scene *scene = scene_start(t, n, prefetch);
+    scene_create_key(scene, &neph_p256);
+    world_run(scene->world, 500);
+    scene_clear_traffic(scene);
+    return scene;
+}
+
+void scene_free(signing_scene *scene)
+{
+    world_free(scene->world);
+    free(scene);
+}
+
+void scene_clear_traffic(signing_scene *scene)
+{
+    memset(scene->sent, 0, sizeof scene->sent);
+}
+
+neph_span scene_digest(uint64_t tag)
+{
+    static uint8_t digest[32];
+    neph_integer_write(digest, 8, tag);
+    return NEPH_SPAN_OF(digest);
+}
+
+uint64_t scene_send(signing_scene *scene, puppet *client, world_process *combiner)
+{
+    NEPH_SCOPED_BUFFER(storage);
+    const uint64_t tag = puppet_tag(client);
+    const neph_wire_request_t request = puppet_request(client, scene->key, scene_digest(tag));
+    const neph_wire_sign_t sign = puppet_authorise(client, &request, &storage);
+    puppet_send(client, combiner, NEPH_WIRE_SIGN, tag, NEPH_WIRE(sign, &sign));
+    return tag;
+}
+
+const puppet_frame *scene_answer(signing_scene *scene, puppet *client, world_process *combiner,
+                                 uint64_t tag)
+{
+    const puppet_frame *answer = puppet_answer(client, combiner, tag);
+    if (answer->type != NEPH_WIRE_REFUSAL)
+        assert_ok(
+            puppet_verify(&scene->admin->ledger, scene->key, scene_digest(tag), answer->body));
+    return answer;
+}
+
+const puppet_frame *scene_ask(signing_scene *scene)
+{
+    return scene_answer(scene, scene->admin, scene->combiner,
+                        scene_send(scene, scene->admin, scene->combiner));
+}
+
+static void assert_signed(const puppet_frame *answer)
+{
+    assert_string_equal(answer->refusal.text, "");
+    assert_int_equal(answer->type, NEPH_WIRE_SIGNATURE);
+}
+
+uint64_t scene_sign(signing_scene *scene)
+{
+    const uint64_t start_ms = scene->world->now_ms;
+    assert_signed(scene_ask(scene));
+    return scene->world->now_ms - start_ms;
+}
+
+void scene_sign_burst(signing_scene *scene, size_t count)
+{
+    const uint64_t first = scene_send(scene, scene->admin, scene->combiner);
+    for (size_t n = 1; n < count; n++)
+        scene_send(scene, scene->admin, scene->combiner);
+    for (size_t n = 0; n < count; n++)
+        assert_signed(scene_answer(scene, scene->admin, scene->combiner, first + n));
+}
