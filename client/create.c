@@ -5,6 +5,7 @@
 
 #include "client/lookup.h"
 #include "client/session.h"
+#include "protocol/limits.h"
 
 /* A run holds up the nodes' other work, and costs a hundred times more on one curve and cluster
  * than on another. So the first is small, and each is sized from the last to take about this long.
@@ -93,8 +94,9 @@ neph_result neph_session_create_keys(neph_session *session, const neph_curve *cu
     for (size_t size = FIRST_RUN_KEYS; *made < count;) {
         if (session->progress)
             session->progress("making keys", *made, count);
-        const size_t nodes = session->ledger.chain.head->body.nodes_count;
-        size = least(least(size, count - *made), neph_session_run_capacity(session, nodes));
+        const neph_wire_document_t *head = &session->ledger.chain.head->body;
+        size = least(least(size, count - *made),
+                     neph_run_capacity(curve->id, head->threshold, head->nodes_count));
         const neph_wire_proposal_t order = {.kind = NEPH_WIRE_RUN_GENERATE,
                                             .curve = curve->id,
                                             .count = (uint32_t)size,

@@ -6,8 +6,8 @@
 /* Items under way at once. Each such parcel has its own time-out. */
 #define PARCEL 256
 
-/* How long the parties that are up may take over what is done already. */
-#define LINGER_MS 500
+/* How long a party may take to come up, or to answer, when the change is done without it. */
+#define LINGER_MS 1000
 
 #define MAX_SIGNINGS 4
 
@@ -105,21 +105,26 @@ static void take_answer(parcel *p, const neph_party *party, const neph_frame *fr
         p->refusal = NEPH_FAIL(&p->why, result, "node %u: %s", party->node, refusal.text);
 }
 
-/* Sends to those who have come up. Returns whether any that is up still owes an answer. */
-static bool send_parcel(parcel *p)
+/* Sends to those who have come up. Returns the time until which somebody is worth waiting for: one
+ * that owes an answer, or a combiner that is slow to connect, as the next command may ask it. */
+static uint64_t send_parcel(parcel *p)
 {
-    bool owed = false;
+    uint64_t worth_ms = 0;
     for (size_t i = 0; i < p->session->party_count; i++) {
         neph_party *party = p->session->parties[i];
+        if (!party->node && party->connection.state == NEPH_DIALLING &&
+            worth_ms < party->dialled_ms + LINGER_MS)
+            worth_ms = party->dialled_ms + LINGER_MS;
         if (party->connection.state != NEPH_UP)
             continue;
         for (size_t k = 0; !p->sent[i] && k < p->count; k++)
             neph_party_send_bytes(party, p->type, p->first_tag + k,
                                   neph_buffer_span(&p->items[k].encoded));
         p->sent[i] = true;
-        owed = owed || p->answered[i] < p->count;
+        if (p->answered[i] < p->count)
+            worth_ms = UINT64_MAX;
     }
-    return owed;
+    return worth_ms;
 }
 
 static neph_result name_the_lacking(const parcel *p, const item *it, neph_error *error)
@@ -156,7 +161,7 @@ static neph_result deliver(parcel *p, neph_error *error)
     uint64_t until = neph_session_deadline(session);
     size_t done = 0; /* the items at the front that have their receipts */
     for (bool lingering = false;;) {
-        const bool owed = send_parcel(p);
+        const uint64_t worth_ms = send_parcel(p);
         while (done < p->count && outlook_of(p, &p->items[done]) == DONE)
             done++;
         if (!lingering && (done == p->count || outlook_of(p, &p->items[done]) == HOPELESS)) {
@@ -165,7 +170,7 @@ static neph_result deliver(parcel *p, neph_error *error)
         }
         neph_frame frame;
         const neph_party *party =
-            owed || !lingering ? neph_session_await(session, until, &frame) : NULL;
+            neph_session_await(session, lingering ? neph_sooner(until, worth_ms) : until, &frame);
         if (!party)
             return done == p->count ? NEPH_OK : name_the_lacking(p, &p->items[done], error);
         if (frame.tag >= p->first_tag && frame.tag - p->first_tag < p->count)

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "client/session.h"
-#include "protocol/limits.h"
 
 /* How long the last participants may take to store a certificate that one has shown. */
 #define LINGER_MS 1000
@@ -30,13 +29,6 @@ static void run_free(run *r)
     neph_buffer_free(&r->labels);
     if (r->version)
         neph_version_free(r->version);
-}
-
-size_t neph_session_run_capacity(const neph_session *session, size_t dealers)
-{
-    const size_t points = (session->ledger.chain.head->body.threshold + 1) * dealers;
-    return points * NEPH_MAX_RUN_KEYS <= NEPH_MAX_RUN_POINTS ? NEPH_MAX_RUN_KEYS
-                                                             : NEPH_MAX_RUN_POINTS / points;
 }
 
 static neph_result list_labels(run *r)

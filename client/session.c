@@ -114,6 +114,7 @@ static void dial(neph_session *session, neph_party *party)
         neph_endpoints_find(&endpoints, party->connection.address, session->timeout_ms / 5);
     neph_connection_dial(&party->connection, session->channels, &endpoints);
     party->told = NEPH_DIALLING;
+    party->dialled_ms = neph_steady_ms();
 }
 
 static neph_result list_party(neph_session *session, uint32_t node, const char *address)

@@ -19,6 +19,7 @@ typedef struct neph_party {
 
     /* Private. */
     size_t index;
+    uint64_t dialled_ms;
     neph_connection_state told;
 } neph_party;
 
@@ -164,9 +165,6 @@ typedef struct neph_naming {
 /* Checks each name and the size of each alias, and that no name stands twice. */
 NEPH_CHECK neph_result neph_namings_check(const neph_naming *namings, size_t count,
                                           neph_error *error);
-
-/* The most keys that one run with this many dealers can cover under the head. */
-size_t neph_session_run_capacity(const neph_session *session, size_t dealers);
 
 /* Drives a run to its certificate, trying again with other participants where that can help.
  *

@@ -18,12 +18,14 @@ $(BUILD)/bin/nephele: $(call objects,$(wildcard cli/*.c)) $(ARCHIVE)
 	@echo "LD $@"
 	@$(LINK) -o $@ $(INPUTS)
 
-test-e2e: $(BUILD)/tests/programs/library_user $(BUILD)/tests/programs/lying_combiner
+INSIDE_PROGRAMS := $(BUILD)/tests/programs/lying_combiner $(BUILD)/tests/programs/enroller
+
+test-e2e: $(BUILD)/tests/programs/library_user $(INSIDE_PROGRAMS)
 
 $(BUILD)/tests/programs/library_user: $(BUILD)/obj/tests/programs/library_user.o $(LIBRARY)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $< -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../../lib' -lnephele -lcrypto
 
-$(BUILD)/tests/programs/lying_combiner: $(BUILD)/obj/tests/programs/lying_combiner.o $(ARCHIVE)
+$(INSIDE_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $(INPUTS)

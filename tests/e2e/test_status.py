@@ -1,11 +1,14 @@
 """`nephele status`, and what the other commands do in each state that it shows."""
 
+import json
 import shutil
 import time
 
 import pytest
 
-from support import assert_refused, set_setting, wait_until
+from support import BUILD, assert_refused, run, set_setting, wait_until
+
+ENROLLER = BUILD / "tests/programs/enroller"
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +81,23 @@ def test_too_few_nodes(cluster, key):
     cluster.up()
     cluster.assert_signs("web", key)
     assert "never" not in cluster.run("key", "list").stdout
+
+
+def test_a_client_gets_what_the_combiner_can_tell(cluster, tmp_path):
+    config, identity = cluster.new_client(tmp_path / "client")
+    run(ENROLLER, identity, env=cluster.env)
+    cluster.node(3).kill()
+    status = json.loads(run("nephele", "status", "--json", "--config", config).stdout)
+    assert (status["can_sign"], status["can_lose"], status["first_hand"]) == (True, 0, False)
+    assert states(status) == ["current", "current", "down", "current"]
+    assert "as the combiners see them" in run("nephele", "status", "--config", config).stdout
+
+
+def test_a_change_that_too_few_acknowledge_names_the_others(cluster, tmp_path):
+    _, identity = cluster.new_client(tmp_path / "client")
+    done = run(ENROLLER, identity, cluster.node(2).pid, cluster.node(4).pid, env=cluster.env,
+               check=False)
+    assert_refused(done, "needs 3 nodes and 2 acknowledged it", "nodes 2 and 4 lack it")
 
 
 def test_no_combiner(cluster):
