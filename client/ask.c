@@ -25,6 +25,7 @@ typedef struct call {
     neph_question *question;
     uint64_t deadline_ms, patience_ms;
     bool redialled;
+    const neph_line *slow; /* a combiner that kept its link alive, but never answered */
 
     /* Of the round in progress, in which each combiner is asked once. */
     neph_line *asked[MAX_COMBINERS];
@@ -159,6 +160,8 @@ static bool attempt(call *c, neph_line *line, bool others)
         neph_macs_reach_back(&c->client->macs, c->question->number);
     if (heft <= WRONG_ANSWER)
         line->failed_ms = neph_steady_ms();
+    if (heft == LINE_FAILED && result == NEPH_ERR_TIMEOUT && line->connection.state == NEPH_UP)
+        c->slow = line;
     c->hung = c->hung || (heft == LINE_FAILED && result == NEPH_ERR_TIMEOUT);
     note(c, line, result, heft);
     return false;
@@ -191,6 +194,11 @@ static neph_result time_out(const call *c)
 {
     char timeout[NEPH_DURATION_TEXT];
     neph_duration_write(timeout, c->client->config.timeout_ms);
+    if (c->weight == LINE_FAILED && c->slow)
+        return NEPH_FAIL(c->error, NEPH_ERR_TIMEOUT,
+                         "the combiner at %s is up but gave no answer within %s; it may be waiting "
+                         "for nodes that are slow or down, which 'nephele status' shows",
+                         c->slow->connection.address, timeout);
     if (c->weight == LINE_FAILED)
         return NEPH_FAIL(c->error, NEPH_ERR_TIMEOUT,
                          "no combiner could be reached within %s (%s); check that one is running",

@@ -101,7 +101,7 @@ def test_many_keys_share_one_connection(cluster, site, tmp_path):
         port = free_port()
         server = (f"server {{ listen 127.0.0.1:{port} ssl; server_name name%d;"
                   f" ssl_certificate {site.certificate};"
-                  " ssl_certificate_key engine:nephele:site; }}")
+                  " ssl_certificate_key engine:nephele:site; }")
         more = "\n".join(server % number for number in range(count))
         with nginx_for("engine", cluster, site, tmp_path, http=more) as nginx:
             nginx.fetch()
@@ -151,7 +151,7 @@ def test_an_outage_is_logged_and_outlived(make_cluster, tmp_path, way):
     cluster = make_cluster(nodes=3)
     site = Site(cluster, tmp_path, "site")
     with nginx_for(way, cluster, site, tmp_path) as nginx:
-        set_setting(cluster.config, "timeout", "500ms")
+        set_setting(cluster.config, "timeout", "900ms")
         nginx.reload()
         workers = nginx.workers()
         cluster.node(3).kill()
