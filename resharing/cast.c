@@ -45,7 +45,7 @@ neph_result neph_cast_participants(neph_resharing *resharing, neph_wire_proposal
                          "resharing needs %zu nodes, and has %u. Down or unable to write: %s",
                          quorum, proposal->participants_count,
                          neph_ids_text(text, absent, absent_count));
-    while (proposal->participants_count > quorum &&
+    while (!resharing->schedule.invite_all && proposal->participants_count > quorum &&
            drop_worst(resharing, proposal->participants, &proposal->participants_count))
         continue;
     return NEPH_OK;

@@ -24,6 +24,7 @@ typedef struct neph_schedule {
     uint8_t lot;                  /* from the latest run hash: says whose turn is first */
     uint64_t quiet_ms;            /* when the latest run ended */
     uint64_t number_floor;        /* from a decline: what our next number must exceed */
+    bool invite_all; /* from a decline: the others do not share our grounds to leave one out */
     uint64_t repaired_ms, repair_pause_ms;
 } neph_schedule;
 

@@ -248,7 +248,7 @@ static void take_dealing(neph_resharing *resharing, neph_run *run, uint32_t send
         /* Showing the values costs nothing: without our vote this run is never certified. */
         neph_resharing_send(resharing, proposal->participants, proposal->participants_count,
                             NEPH_WIRE_ACCUSATION, NEPH_WIRE(dealing, dealing));
-        neph_run_convict(resharing, run, sender, "it signed a dealing that fails its check");
+        neph_run_convict(resharing, run, sender, true, "it signed a dealing that fails its check");
     } else if (result == NEPH_ERR_MEMORY || result == NEPH_ERR_CRYPTO || !sender) {
         const neph_wire_refusal_t why = neph_blame(result, sender ? own : 0);
         neph_run_give_up(resharing, run, &why);
@@ -268,7 +268,7 @@ static neph_result take_accusation(neph_resharing *resharing, neph_run *run, uin
     NEPH_SCOPED_SECRETS(values);
     NEPH_TRY(neph_secrets_alloc(&values, run->terms.shape.keys));
     if (neph_dealing_check(values.at, &run->terms, dealing, NULL) == NEPH_ERR_DEALING)
-        neph_run_convict(resharing, run, dealing->dealer,
+        neph_run_convict(resharing, run, dealing->dealer, true,
                          "it signed a dealing, for another node, that fails its check");
     return NEPH_OK;
 }

@@ -66,8 +66,11 @@ NEPH_CHECK neph_result neph_run_receive(neph_resharing *resharing, neph_run *run
 void neph_run_fail(neph_resharing *resharing, neph_run *run, const neph_wire_refusal_t *why);
 void neph_run_give_up(neph_resharing *resharing, neph_run *run, const neph_wire_refusal_t *why);
 
-/* Names a dealer against whom there is evidence, and gives up. */
-void neph_run_convict(neph_resharing *resharing, neph_run *run, uint32_t dealer, const char *deed);
+/* Names a dealer against whom there is evidence, and ends the run. The others are not told to give
+ * up: they must first see the evidence, in an accusation or in our vote. `common` says that it will
+ * convince them too, so that the dealer can be shut out without setting us apart from them. */
+void neph_run_convict(neph_resharing *resharing, neph_run *run, uint32_t dealer, bool common,
+                      const char *deed);
 
 /* A refusal that blames one node. */
 neph_wire_refusal_t neph_blame(neph_result result, uint32_t node);

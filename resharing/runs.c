@@ -118,12 +118,13 @@ void neph_run_give_up(neph_resharing *resharing, neph_run *run, const neph_wire_
     neph_run_fail(resharing, run, why);
 }
 
-void neph_run_convict(neph_resharing *resharing, neph_run *run, uint32_t dealer, const char *deed)
+void neph_run_convict(neph_resharing *resharing, neph_run *run, uint32_t dealer, bool common,
+                      const char *deed)
 {
     neph_log(resharing->step, NEPH_LOG_ERROR, "node %u cheated: %s. Replace it", dealer, deed);
-    neph_standing_cheated(neph_resharing_standing(resharing, dealer), now_ms(resharing));
+    neph_standing_cheated(neph_resharing_standing(resharing, dealer), now_ms(resharing), common);
     const neph_wire_refusal_t why = neph_blame(NEPH_ERR_DEALING, dealer);
-    neph_run_give_up(resharing, run, &why);
+    neph_run_fail(resharing, run, &why);
 }
 
 void neph_runs_certified(neph_resharing *resharing, const neph_version *version)

@@ -166,6 +166,7 @@ static neph_result propose(neph_resharing *resharing, neph_wire_proposal_t *prop
     proposal->number =
         (highest > schedule->number_floor ? highest : schedule->number_floor) + 1 + turn;
     schedule->number_floor = 0;
+    schedule->invite_all = false;
     return neph_runs_propose(resharing, proposal);
 }
 
@@ -306,7 +307,10 @@ void neph_schedule_declined(neph_resharing *resharing, const neph_run *run, uint
         if (holding)
             note_lacking(holding, node, true);
     }
-    if (decline->result == NEPH_ERR_NUMBER && run->proposer == neph_resharing_own_id(resharing) &&
+    if (run->proposer != neph_resharing_own_id(resharing))
+        return;
+    resharing->schedule.invite_all = decline->result == NEPH_ERR_LEFT_OUT;
+    if (decline->result == NEPH_ERR_NUMBER &&
         decline->number < neph_mesh_clock(resharing->mesh) + NEPH_SKEW_MS)
         resharing->schedule.number_floor = decline->number;
 }

@@ -52,11 +52,14 @@ void neph_standing_declined(neph_standing *standing, uint64_t now_ms)
         neph_standing_timed_out(standing, now_ms);
 }
 
-void neph_standing_cheated(neph_standing *standing, uint64_t now_ms)
+void neph_standing_cheated(neph_standing *standing, uint64_t now_ms, bool ban)
 {
     standing->cheated = true;
-    standing->ban_until_ms = now_ms + BAN_MS;
-    avoid(standing, now_ms, BAN_MS);
+    neph_standing_timed_out(standing, now_ms);
+    if (ban) {
+        standing->ban_until_ms = now_ms + BAN_MS;
+        avoid(standing, now_ms, BAN_MS);
+    }
 }
 
 void neph_standing_certified(neph_standing *standing)

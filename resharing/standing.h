@@ -32,7 +32,7 @@ neph_standing *neph_standing_of(neph_standings *standings, uint32_t node);
 
 void neph_standing_timed_out(neph_standing *standing, uint64_t now_ms);
 void neph_standing_declined(neph_standing *standing, uint64_t now_ms);
-void neph_standing_cheated(neph_standing *standing, uint64_t now_ms);
+void neph_standing_cheated(neph_standing *standing, uint64_t now_ms, bool ban);
 void neph_standing_certified(neph_standing *standing);
 
 void neph_standing_proposal_ended(neph_standing *standing, uint64_t now_ms, bool certified);

@@ -45,7 +45,8 @@ static void look_for_equivocation(neph_resharing *resharing, neph_run *run, uint
             neph_dealing_receipt_verify(&theirs, &run->terms, dealer, voter, signer) != NEPH_OK)
             continue;
         if (run->proposer == own || run->proposer == dealer) {
-            neph_run_convict(resharing, run, dealer, "it signed two different sets of commitments");
+            neph_run_convict(resharing, run, dealer, run->proposer == dealer,
+                             "it signed two different sets of commitments");
         } else {
             const neph_wire_refusal_t why = neph_blame(NEPH_ERR_DEALING, dealer);
             neph_standing_timed_out(neph_resharing_standing(resharing, dealer),
