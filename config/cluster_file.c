@@ -30,11 +30,22 @@ neph_result neph_cluster_file_read(neph_chain *chain, const char *path, neph_err
                          "with init DIR --cluster FILE --fingerprint HEX",
                          path);
     unsigned format = FORMAT;
+    NEPH_SCOPED_BUFFER(fingerprint);
     const neph_setting settings[] = {
         {"format", neph_setting_format, .target = &format},
+        {"fingerprint", neph_setting_hex, .target = &fingerprint},
         {"document", read_document, chain, .repeats = true},
     };
-    return neph_settings_read(path, NEPH_MAX_CLUSTER_FILE, settings, NEPH_COUNT(settings), error);
+    NEPH_TRY(
+        neph_settings_read(path, NEPH_MAX_CLUSTER_FILE, settings, NEPH_COUNT(settings), error));
+    /* No earlier document vouches for the first, so damage to it would pass for another cluster. */
+    if (!neph_span_equal_var(neph_buffer_span(&fingerprint),
+                             NEPH_SPAN(neph_chain_fingerprint(chain), NEPH_HASH_SIZE)))
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG,
+                         "%s: the first document does not have the fingerprint above it: the file "
+                         "is damaged, so copy it again",
+                         path);
+    return NEPH_OK;
 }
 
 /* What a document says goes through neph_error_set, so that it cannot start a line of its own. */
@@ -80,14 +91,12 @@ neph_result neph_document_summarise(neph_buffer *text, const neph_document *docu
 
 neph_result neph_cluster_file_text(neph_buffer *text, const neph_chain *chain)
 {
-    hash_text fingerprint;
-    NEPH_TRY(
-        neph_text_append(text,
-                         "# A Nephele cluster. Only the signed documents at the end count; the "
-                         "comments describe the newest.\n# Fingerprint: %s\n#\n",
-                         write_hash(fingerprint, neph_chain_fingerprint(chain))));
+    NEPH_TRY(neph_text_append(text, "# A Nephele cluster. These comments describe its newest "
+                                    "document, and nothing checks them.\n#\n"));
     NEPH_TRY(neph_document_summarise(text, chain->head));
     NEPH_TRY(neph_text_append(text, "\nformat = %d\n", FORMAT));
+    NEPH_TRY(neph_text_append_hex(text, "fingerprint",
+                                  NEPH_SPAN(neph_chain_fingerprint(chain), NEPH_HASH_SIZE)));
     for (size_t i = 0; i < chain->count; i++) {
         const neph_span encoded = neph_buffer_span(&chain->documents[i]->encoded);
         NEPH_TRY(neph_text_append_hex(text, "document", encoded));

@@ -11,7 +11,7 @@
 
 #include "config/duration.h"
 
-#define BLANKS " \t"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BOM "\xef\xbb\xbf"
 #define MOST_DIGITS 18
 
@@ -30,51 +30,68 @@ typedef struct reading {
     neph_error cause;
 } reading;
 
+/* Text copied from a web page has no-break spaces, which nobody could find in an editor. */
+static char *skip_blanks(char *c)
+{
+    for (;; c += strlen(NO_BREAK_SPACE)) {
+        c += strspn(c, " \t");
+        if (strncmp(c, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) != 0)
+            return c;
+    }
+}
+
+/* Ends the text before its last blanks, or before a comment. */
+static void trim(char *text)
+{
+    for (char *c = text; *c; c++) {
+        char *next = skip_blanks(c);
+        if (next == c)
+            continue;
+        if (strchr("#;", *next)) {
+            *c = '\0';
+            return;
+        }
+        c = next;
+    }
+}
+
 static char *next_line(char *out, int room, void *context)
 {
     reading *r = context;
     if (r->result != NEPH_OK || *r->rest == '\0')
         return NULL;
-    char *line = r->rest + strspn(r->rest, BLANKS);
+    char *line = skip_blanks(r->rest);
     char *end = line + strcspn(line, "\r\n");
     r->rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
     *end = '\0';
     r->line++;
 
-    r->value = line + strcspn(line, "=:");
-    if (*line == '#' || *line == ';')
-        snprintf(out, (size_t)room, "\n");
-    else if (*r->value == '\0')
-        snprintf(out, (size_t)room, "%.80s\n", line);
-    else {
+    if (strchr("#;", *line))
+        *line = '\0';
+    r->value = line + strcspn(line, "=:#;");
+    const bool has_value = *r->value == '=' || *r->value == ':';
+    if (has_value)
         *r->value++ = '\0';
-        snprintf(out, (size_t)room, "%.80s=\n", line);
-    }
+    trim(line);
+    snprintf(out, (size_t)room, "%.80s%s\n", line, has_value ? "=" : "");
     return out;
-}
-
-static bool starts_comment(const char *c)
-{
-    return (*c == '#' || *c == ';') && (c[-1] == ' ' || c[-1] == '\t');
 }
 
 /* Takes off the blanks, a comment and quotes. */
 static neph_result strip(char **value, neph_error *error)
 {
-    char *start = *value + strspn(*value, BLANKS), *end = start;
+    char *start = skip_blanks(*value);
     if (*start == '"' || *start == '\'') {
-        end = strchr(start + 1, *start);
-        if (!end || !strchr("#;", end[1 + strspn(end + 1, BLANKS)]))
+        char *end = strchr(start + 1, *start);
+        if (!end || !strchr("#;", *skip_blanks(end + 1)))
             return NEPH_FAIL(error, NEPH_ERR_CONFIG, "the quotes must enclose the whole value");
-        start++;
+        *end = '\0';
+        *value = start + 1;
     } else {
-        for (char *c = start; *c && !starts_comment(c); c++)
-            if (!strchr(BLANKS, *c))
-                end = c + 1;
+        trim(*value);
+        *value = skip_blanks(*value);
     }
-    *end = '\0';
-    *value = start;
-    return *start ? NEPH_OK : NEPH_FAIL(error, NEPH_ERR_CONFIG, "the value is missing");
+    return **value ? NEPH_OK : NEPH_FAIL(error, NEPH_ERR_CONFIG, "the value is missing");
 }
 
 static neph_result take(reading *r, const char *section, const char *name, neph_error *error)

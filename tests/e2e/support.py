@@ -14,6 +14,7 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
@@ -35,6 +36,11 @@ def run(*command, check=True, input=None, env=None, timeout=60, text=True, **opt
         text=text, capture_output=True, **options)
     assert not check or done.returncode == 0, f"{words} gave {done.returncode}: {done.stderr}"
     return done
+
+
+needs_namespaces = pytest.mark.skipif(
+    run("unshare", "--map-root-user", "--mount", "true", check=False).returncode != 0,
+    reason="needs user namespaces")
 
 
 def assert_refused(done, *phrases, status=1):
@@ -133,6 +139,13 @@ class Daemon:
         """Waits for the phrase past the first `after` characters of the log."""
         wait_until(lambda: phrase in self.log()[after:], f"{self} to log {phrase!r}")
 
+    def wait_for_port(self):
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+        wait_until(listens, f"{self} to listen")
+
     def set(self, name, value):
         """Changes a setting for the next start."""
         set_setting(self.config, name, value)
@@ -226,7 +239,7 @@ class Cluster:
 
     @property
     def fingerprint(self):
-        return re.search(r"^# Fingerprint: (\w+)", self.file.read_text(), re.M)[1]
+        return re.search(r"^fingerprint = (\w+)", self.file.read_text(), re.M)[1]
 
     def new_daemon(self, role="node"):
         """A fresh one, made by `init` and pinned to this cluster, but neither started nor a member.

@@ -42,6 +42,7 @@ TEST(files_as_people_save_them_read_like_a_clean_one)
         "place = my kéys/a#1\nwait = 90s\neager = off\n",
         "\xef\xbb\xbfplace = my kéys/a#1\r\nwait = 90s\r\n\r\neager = off\r\n",
         "\xef\xbb\xbf# first\rplace = my kéys/a#1\rwait = 90s\reager = off",
+        "\u00a0place\u00a0=\u00a0my kéys/a#1\u00a0\nwait = 90s\u00a0# x\neager = off\n\u00a0\n",
         "PLACE=my kéys/a#1\n  Wait\t=\t1.5 M\n\t\tEager: NO   \n\n\n",
         "place = my kéys/a#1 # here\n  ; wait = 1s\nwait = 90s\t; long\neager = false #\n",
         "place = \"my kéys/a#1\" # \"quoted\"\nwait = '90000ms'\neager = off\n# x = y",
@@ -80,11 +81,13 @@ TEST(each_fault_is_named_with_its_file_and_line)
 {
     SCRATCH(folder);
     const char *const cases[][2] = {
-        {"place = a\n\nwiat = 1s\n", "a.conf:3: unknown setting: 'wiat' is not place, wait or eager"},
+        {"place = a\n\nwiat = 1s\n",
+         "a.conf:3: unknown setting: 'wiat' is not place, wait or eager"},
         {"place = a\r\n#\r\nPlace = b\r\n", "a.conf:3: place is already set on line 1"},
         {"place = a\nwait\nbad = 1\n", "a.conf:2: write this line as name = value"},
         {"place = a\nwait = 5\n", "a.conf:2: wait: '5' is not a duration"},
         {"place = # none\n", "a.conf:1: place: the value is missing"},
+        {"place # a = b", "a.conf:1: write this line as name = value"},
         {"place =", "a.conf:1: place: the value is missing"},
         {"place = \"a\" b\n", "a.conf:1: place: the quotes must enclose the whole value"},
         {"place = 'a\n", "a.conf:1: place: the quotes must enclose the whole value"},
@@ -108,8 +111,12 @@ TEST(durations_read_and_write)
     const struct {
         const char *text, *written;
         uint64_t ms;
-    } good[] = {{"100ms", "100ms", 100},   {"30s", "30s", 30000}, {"60s", "1m", 60000},
-                {"1H", "1h", 3600000},     {"Off", "off", 0},     {".25 s", "250ms", 250},
+    } good[] = {{"100ms", "100ms", 100},
+                {"30s", "30s", 30000},
+                {"60s", "1m", 60000},
+                {"1H", "1h", 3600000},
+                {"Off", "off", 0},
+                {".25 s", "250ms", 250},
                 {"36500d", "36500d", 3153600000000}};
     char text[NEPH_DURATION_TEXT];
     uint64_t ms;
@@ -118,8 +125,19 @@ TEST(durations_read_and_write)
         assert_int_equal(ms, good[i].ms);
         assert_string_equal(neph_duration_write(text, ms), good[i].written);
     }
-    const char *const bad[] = {"",     "5",      "s",    ".s",     "-1s",   "0s",     "1,5s",
-                               "1e3s", "1.2.3s", "1h5m", "0.5ms", "36501d", "999999999999999d",
+    const char *const bad[] = {"",
+                               "5",
+                               "s",
+                               ".s",
+                               "-1s",
+                               "0s",
+                               "1,5s",
+                               "1e3s",
+                               "1.2.3s",
+                               "1h5m",
+                               "0.5ms",
+                               "36501d",
+                               "999999999999999d",
                                "18446744073709551617ms"};
     for (size_t i = 0; i < NEPH_COUNT(bad); i++)
         assert_result(neph_duration_read(&ms, bad[i], NULL), NEPH_ERR_ARGUMENT);
