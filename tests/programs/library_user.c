@@ -275,7 +275,8 @@ int main(int argc, char **argv)
                   {"keys", keys},       {"arguments", arguments}, {"error-queue", error_queue}};
     EXPECT(argc == 3 && signal(SIGPIPE, SIG_DFL) != SIG_ERR);
     /* Nothing works in OpenSSL's default context now, so the library must not lean on it. */
-    EXPECT(OSSL_PROVIDER_load(NULL, "null") != NULL);
+    OSSL_PROVIDER *nothing = OSSL_PROVIDER_load(NULL, "null");
+    EXPECT(nothing != NULL);
     EXPECT(neph_client_open(NULL, &client) == NEPH_SUCCESS);
     EXPECT(clearenv() == 0);
     EXPECT(neph_key_find(client, argv[2], &key) == NEPH_SUCCESS);
@@ -283,7 +284,7 @@ int main(int argc, char **argv)
         if (strcmp(scenes[i].name, argv[1]) == 0) {
             scenes[i].play();
             neph_client_close(client);
-            return 0;
+            return !OSSL_PROVIDER_unload(nothing);
         }
     }
     return 2;
