@@ -123,3 +123,25 @@ def test_a_node_that_cannot_be_repaired_is_behind(cluster):
     wait_until(lambda: states(cluster.status())[3] == "behind", "node 4 to learn what it lacks")
     node = cluster.status()["nodes"][3]
     assert node["up"] and not node["current"] and "lacks the newest share" in node["problem"]
+
+
+def test_a_node_that_waits_for_a_hung_one_is_starting(cluster):
+    def starting():
+        cluster.node(2).restart()
+        return states(cluster.status())[1] == "starting"
+
+    cluster.node(1).hang()
+    try:
+        wait_until(starting, "a status while node 2 starts")
+    finally:
+        cluster.node(1).resume()
+
+
+def test_a_stalled_refresh_says_why(make_cluster):
+    cluster = make_cluster(nodes=3, reshare_every="100ms")
+    cluster.run("key", "create", "web")
+    cluster.node(3).kill()
+    wait_until(lambda: "needs 3 nodes" in (cluster.status()["stalled"] or ""), "the stall")
+    assert "Warning: refreshing is stalled: node" in cluster.run("status", check=False).stdout
+    wait_until(lambda: cluster.status()["oldest_live_ms"] > 300, "the version to age")
+    assert 3 in cluster.status()["oldest_holders"]
