@@ -132,7 +132,8 @@ static void ask(neph_resharing *resharing, neph_peer *peer)
     send_list(resharing, peer, NEPH_WIRE_ASK_ERASED, &owed);
 }
 
-/* Shares of a key generation that was never certified are shares of no key. */
+/* Shares of a key generation that was never certified are shares of no key. But a name shows that
+ * a certificate is on its way, and a retired node could not help to move that key. */
 static bool holds_a_key(const neph_resharing *resharing)
 {
     neph_cursor at = {0};
@@ -140,7 +141,7 @@ static bool holds_a_key(const neph_resharing *resharing)
         for (size_t i = 0; i < holding->shares.count; i++) {
             const neph_ledger_key *key =
                 neph_ledger_key_by_id(resharing->ledger, holding->version->key_ids[i]);
-            if (holding->states[i].held && key && key->version)
+            if (holding->states[i].held && key && (key->version || key->name))
                 return true;
         }
     return false;
@@ -177,6 +178,11 @@ static neph_result retire(neph_resharing *resharing)
         neph_mesh_spread_record(resharing->mesh, record);
     neph_log(resharing->step, NEPH_LOG_INFO,
              "this node was removed and has erased its shares: it may be switched off");
+    if (resharing->vault.prepared)
+        neph_log(
+            resharing->step, NEPH_LOG_WARNING,
+            "its store still holds shares from a key generation or import that never finished, "
+            "which no rule lets it erase: wipe the store");
     return NEPH_OK;
 }
 
