@@ -8,6 +8,7 @@
 
 #include "protocol/link.h"
 #include "tests/support/world.h"
+#include "threshold/scalar.h"
 
 #define PUPPET_PATIENCE_MS 6000
 
@@ -68,13 +69,17 @@ const puppet_frame *puppet_ask(puppet *p, world_process *to, uint32_t type, neph
 
 /* What administrators and clients do. Orders go to the processes that are up and not hung. */
 
-/* puppet_generate among the members of the head, and then puppet_name_key. */
+/* puppet_generate among the members of the head that are up, and then puppet_name_key. */
 neph_result puppet_create_key(puppet *p, const char *name, const neph_curve *curve,
                               uint8_t key[NEPH_HASH_SIZE]);
 neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve,
                             const uint32_t *participants, size_t count,
                             uint8_t key[NEPH_HASH_SIZE]);
 neph_result puppet_name_key(puppet *p, const char *name, const uint8_t key[NEPH_HASH_SIZE]);
+
+/* As puppet_create_key, for a key that the puppet deals. */
+neph_result puppet_import_key(puppet *p, const char *name, const neph_curve *curve,
+                              const neph_scalar *secret, uint8_t key[NEPH_HASH_SIZE]);
 
 /* Sends a DOCUMENT or RECORD to every node that the chain has ever named, and to the combiners. It
  * succeeds at n - t receipts from members of the head that it had before. */

@@ -1,7 +1,9 @@
 /* What a puppet does as an administrator or a client. */
 #include <stdio.h>
+#include <string.h>
 
 #include "protocol/request.h"
+#include "resharing/dealing.h"
 #include "tests/support/puppet.h"
 #include "threshold/ecdsa.h"
 
@@ -37,39 +39,46 @@ static uint64_t next_number(puppet *p)
 static neph_result key_of_certificate(puppet *p, neph_span body, uint8_t key[NEPH_HASH_SIZE])
 {
     neph_wire_certificate_t certificate;
+    neph_version *version;
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(certificate, &certificate), body));
-    const neph_version *version = neph_table_find(&p->ledger.versions, certificate.hash);
-    NEPH_REQUIRE(version && version->header.kind == NEPH_WIRE_RUN_GENERATE, NEPH_ERR_RUN);
+    NEPH_TRY(
+        neph_version_make(&version, &p->ledger.chain, &certificate.header, certificate.leaves));
     neph_id_copy(key, version->key_ids[0]);
+    neph_version_free(version);
     return NEPH_OK;
 }
 
-neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve,
-                            const uint32_t *participants, size_t count, uint8_t key[NEPH_HASH_SIZE])
+static neph_wire_proposal_t draft(puppet *p, const neph_curve *curve, const uint32_t *participants,
+                                  size_t count)
 {
-    world *w = p->process->world;
-    uint8_t label[NEPH_HASH_SIZE];
-    NEPH_TRY(neph_label_of_name(label, &p->ledger.chain, name));
-    neph_wire_proposal_t proposal = {.kind = NEPH_WIRE_RUN_GENERATE,
-                                     .number = next_number(p),
+    neph_wire_proposal_t proposal = {.number = next_number(p),
                                      .curve = curve->id,
                                      .participants_count = (pb_size_t)count,
-                                     .dealers_count = (pb_size_t)count,
-                                     .count = 1,
-                                     .use = NEPH_WIRE_KEY_USE_SIGN,
-                                     .names = NEPH_SPAN_OF(label)};
+                                     .count = 1};
     neph_id_copy(proposal.document, p->ledger.chain.head->hash);
     seeded_fill(&p->process->generator, proposal.nonce, sizeof proposal.nonce);
-    for (size_t i = 0; i < count; i++)
-        proposal.participants[i] = proposal.dealers[i] = participants[i];
+    memcpy(proposal.participants, participants, count * sizeof *participants);
+    return proposal;
+}
 
-    const uint64_t tag = puppet_tag(p), by_ms = w->now_ms + PUPPET_PATIENCE_MS;
-    for (size_t i = 0; i < count; i++)
-        puppet_send(p, w->nodes[participants[i]], NEPH_WIRE_PROPOSAL, tag,
-                    NEPH_WIRE(proposal, &proposal));
+static uint64_t propose(puppet *p, const neph_wire_proposal_t *proposal)
+{
+    const uint64_t tag = puppet_tag(p);
+    for (size_t i = 0; i < proposal->participants_count; i++)
+        puppet_send(p, p->process->world->nodes[proposal->participants[i]], NEPH_WIRE_PROPOSAL, tag,
+                    NEPH_WIRE(proposal, proposal));
+    return tag;
+}
+
+/* One certificate is a success; otherwise the first participant's answer counts. */
+static neph_result await_key(puppet *p, const neph_wire_proposal_t *proposal, uint64_t tag,
+                             uint8_t key[NEPH_HASH_SIZE])
+{
+    world *w = p->process->world;
+    const uint64_t by_ms = w->now_ms + PUPPET_PATIENCE_MS;
     neph_result outcome = NEPH_ERR_QUORUM;
-    for (size_t i = 0; i < count; i++) {
-        const puppet_frame *frame = answer_by(p, w->nodes[participants[i]], tag, by_ms);
+    for (size_t i = 0; i < proposal->participants_count; i++) {
+        const puppet_frame *frame = answer_by(p, w->nodes[proposal->participants[i]], tag, by_ms);
         neph_result result = expect(frame, NEPH_WIRE_CERTIFICATE);
         if (result == NEPH_OK)
             result = key_of_certificate(p, frame->body, key);
@@ -77,6 +86,81 @@ neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve
             outcome = result;
     }
     return outcome;
+}
+
+neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve,
+                            const uint32_t *participants, size_t count, uint8_t key[NEPH_HASH_SIZE])
+{
+    uint8_t label[NEPH_HASH_SIZE];
+    NEPH_TRY(neph_label_of_name(label, &p->ledger.chain, name));
+    neph_wire_proposal_t proposal = draft(p, curve, participants, count);
+    proposal.kind = NEPH_WIRE_RUN_GENERATE;
+    proposal.use = NEPH_WIRE_KEY_USE_SIGN;
+    proposal.names = NEPH_SPAN_OF(label);
+    proposal.dealers_count = proposal.participants_count;
+    memcpy(proposal.dealers, proposal.participants, sizeof proposal.dealers);
+    return await_key(p, &proposal, propose(p, &proposal), key);
+}
+
+static size_t list_members_up(const puppet *p, uint32_t ids[NEPH_MAX_NODES])
+{
+    const neph_wire_document_t *head = &p->ledger.chain.head->body;
+    size_t count = 0;
+    for (size_t i = 0; i < head->nodes_count; i++)
+        if (answers(p->process->world->nodes[head->nodes[i].id]))
+            ids[count++] = head->nodes[i].id;
+    return count;
+}
+
+static neph_result deal_to(puppet *p, const neph_terms *terms, const neph_deal *deal,
+                           size_t position, uint64_t tag)
+{
+    world_process *node = p->process->world->nodes[terms->proposal.participants[position]];
+    const puppet_frame *frame = puppet_answer(p, node, tag);
+    neph_wire_run_key_t run_key;
+    NEPH_SCOPED_BUFFER(dealing);
+    NEPH_TRY(expect(frame, NEPH_WIRE_RUN_KEY));
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(run_key, &run_key), frame->body));
+    NEPH_TRY(neph_deal_write(&dealing, deal, terms, p->self, 1, position, run_key.key,
+                             &p->process->generator.random));
+    puppet_send_bytes(p, node, NEPH_WIRE_DEALING, 0, neph_buffer_span(&dealing));
+    return NEPH_OK;
+}
+
+static neph_result import(puppet *p, const neph_terms *terms, const neph_scalar *secret,
+                          uint8_t key[NEPH_HASH_SIZE])
+{
+    NEPH_CLEANUP(neph_deal_free) neph_deal deal = {0};
+    NEPH_TRY(neph_deal_make(&deal, terms, secret, &p->process->generator.random));
+    const uint64_t tag = propose(p, &terms->proposal);
+    for (size_t i = 0; i < terms->proposal.participants_count; i++)
+        NEPH_TRY(deal_to(p, terms, &deal, i, tag));
+    return await_key(p, &terms->proposal, tag, key);
+}
+
+neph_result puppet_import_key(puppet *p, const char *name, const neph_curve *curve,
+                              const neph_scalar *secret, uint8_t key[NEPH_HASH_SIZE])
+{
+    uint32_t participants[NEPH_MAX_NODES];
+    uint8_t label[NEPH_HASH_SIZE], leaf[NEPH_LEAF_HEADER + NEPH_MAX_POINT_SIZE];
+    leaf[0] = NEPH_WIRE_KEY_USE_SIGN;
+    seeded_fill(&p->process->generator, leaf + 1, NEPH_CHAIN_CODE_SIZE);
+    NEPH_TRY(neph_points_of_secrets(curve, leaf + NEPH_LEAF_HEADER, secret, 1));
+    NEPH_TRY(neph_label_of_name(label, &p->ledger.chain, name));
+    neph_wire_proposal_t proposal = draft(p, curve, participants, list_members_up(p, participants));
+    proposal.kind = NEPH_WIRE_RUN_IMPORT;
+    proposal.names = NEPH_SPAN_OF(label);
+    proposal.dealers_count = 1;
+    proposal.dealers[0] = 1;
+    proposal.base_leaves = NEPH_SPAN(leaf, neph_leaf_size(curve, 0));
+
+    NEPH_SCOPED_BUFFER(encoded);
+    NEPH_CLEANUP(neph_terms_free) neph_terms terms = {0};
+    NEPH_TRY(neph_wire_encode(&encoded, NEPH_WIRE(proposal, &proposal)));
+    NEPH_TRY(neph_terms_parse(&terms, &p->ledger.chain, neph_self_id(p->self),
+                              neph_buffer_span(&encoded)));
+    NEPH_TRY(import(p, &terms, secret, key));
+    return puppet_name_key(p, name, key);
 }
 
 neph_result puppet_name_key(puppet *p, const char *name, const uint8_t key[NEPH_HASH_SIZE])
@@ -100,12 +184,8 @@ neph_result puppet_name_key(puppet *p, const char *name, const uint8_t key[NEPH_
 neph_result puppet_create_key(puppet *p, const char *name, const neph_curve *curve,
                               uint8_t key[NEPH_HASH_SIZE])
 {
-    const neph_wire_document_t *head = &p->ledger.chain.head->body;
     uint32_t participants[NEPH_MAX_NODES];
-    size_t count = 0;
-    for (size_t i = 0; i < head->nodes_count; i++)
-        if (answers(p->process->world->nodes[head->nodes[i].id]))
-            participants[count++] = head->nodes[i].id;
+    const size_t count = list_members_up(p, participants);
     NEPH_TRY(puppet_generate(p, name, curve, participants, count, key));
     return puppet_name_key(p, name, key);
 }

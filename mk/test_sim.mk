@@ -1,0 +1,16 @@
+# `make test-sim` plays seeds of the simulator for SIM_SECONDS, from SIM_FROM on.
+
+SIM_SECONDS ?= 60
+SIM_FROM ?= 1
+SIMULATOR := $(BUILD)/tests/simulator
+SUITES += test-sim
+
+.PHONY: test-sim
+test-sim: $(SIMULATOR)
+	$(SIMULATOR) --seconds $(SIM_SECONDS) --from $(SIM_FROM)
+
+unit-tests: $(SIMULATOR)
+
+$(SIMULATOR): $(call objects,$(wildcard tests/sim/*.c)) $(TEST_SUPPORT) $(ARCHIVE)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $(INPUTS)

@@ -1,0 +1,366 @@
+/* A liar is a real node whose frames are rewritten on their way out, and signed again with its own
+ * identity. Combiners are trusted with nothing, so any of them may ask for a slot twice. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "resharing/dealing.h"
+#include "tests/sim/sim.h"
+
+/* What a liar must know of a run to sign other dealings for it. */
+typedef struct proposal {
+    uint8_t run[NEPH_HASH_SIZE];
+    neph_terms terms;
+} proposal;
+
+/* A frame that will be sent later. */
+typedef struct sim_hoard {
+    struct sim_hoard *next;
+    uint64_t due_ms;
+    world_frame frame;
+} sim_hoard;
+
+#define DECODE(name, frame)    \
+    neph_wire_##name##_t name; \
+    MUST(neph_wire_decode(NEPH_WIRE(name, &name), neph_buffer_span(&(frame)->body)))
+
+static void free_proposal(void *item)
+{
+    neph_terms_free(&((proposal *)item)->terms);
+    free(item);
+}
+
+static void note_proposal(sim *s, const world_frame *frame)
+{
+    proposal *seen = sim_allocate(sizeof *seen);
+    const neph_result parsed =
+        neph_terms_parse(&seen->terms, &s->truth.chain, neph_self_id(frame->from->party->self),
+                         neph_buffer_span(&frame->body));
+    neph_id_copy(seen->run, seen->terms.id);
+    if (parsed == NEPH_OK && !neph_table_find(&s->proposals, seen->run))
+        MUST(neph_table_insert(&s->proposals, seen));
+    else
+        free_proposal(seen);
+}
+
+/* The bytes are the frame's own. Mostly the last one changes, which leaves a scalar in range. */
+static void spoil(sim *s, neph_span bytes)
+{
+    if (bytes.size > 0)
+        ((uint8_t *)
+             bytes.data)[sim_chance(s, 50) ? bytes.size - 1 : sim_roll(s, 0, bytes.size - 1)] ^=
+            (uint8_t)sim_roll(s, 1, 255);
+}
+
+static uint64_t wild_number(sim *s, const world_process *process)
+{
+    const uint64_t now_ms = world_wall_ms(process);
+    const uint64_t numbers[] = {
+        0, 1, now_ms + NEPH_SKEW_MS - 1, now_ms + NEPH_SKEW_MS + 1, UINT64_MAX - 1, UINT64_MAX};
+    return SIM_PICK(s, numbers);
+}
+
+static void hoard(sim *s, const world_frame *frame, uint64_t tag, uint64_t longest_ms)
+{
+    sim_hoard *kept = sim_allocate(sizeof *kept);
+    *kept = (sim_hoard){s->hoard, s->w->now_ms + sim_roll(s, 0, longest_ms), *frame};
+    kept->frame.tag = tag;
+    kept->frame.body = (neph_buffer){0};
+    MUST(neph_buffer_append(&kept->frame.body, neph_buffer_span(&frame->body)));
+    s->hoard = kept;
+}
+
+static void keep_silent(sim *s, world_frame *frame)
+{
+    (void)s;
+    frame->dropped = true;
+}
+
+static void send_garbage(sim *s, world_frame *frame)
+{
+    if (sim_chance(s, 70))
+        spoil(s, neph_buffer_span(&frame->body));
+    else
+        neph_buffer_truncate(&frame->body, sim_roll(s, 0, frame->body.size));
+}
+
+static void send_again(sim *s, world_frame *frame)
+{
+    hoard(s, frame, frame->tag, sim_chance(s, 50) ? 50 : 5000);
+}
+
+/* With its vote withheld, only the liar can make the certificate, and show it when it likes. */
+static void send_late(sim *s, world_frame *frame)
+{
+    send_again(s, frame);
+    frame->dropped = true;
+}
+
+/* A whole new polynomial for one recipient: a true one, or in a redistribution perhaps one of the
+ * wrong constant. */
+static void deal_afresh(sim *s, neph_deal *deal, const neph_terms *terms, uint32_t dealer,
+                        bool truly)
+{
+    neph_scalar constants[SIM_MAX_KEYS];
+    const bool redistributes = terms->proposal.kind == NEPH_WIRE_RUN_REDISTRIBUTE;
+    MUST(neph_scalars_random(terms->shape.curve, constants, SIM_MAX_KEYS, &s->dice.random));
+    for (size_t i = 0; redistributes && truly && i < terms->shape.keys; i++) {
+        const neph_scalar *share =
+            sim_share(s, dealer, neph_span_item(terms->proposal.bases, i, NEPH_BASE_SIZE).data);
+        constants[i] = share ? *share : constants[i];
+    }
+    MUST(neph_deal_make(deal, terms, redistributes ? constants : NULL, &s->dice.random));
+}
+
+static void redeal(sim *s, world_frame *frame, bool truly)
+{
+    DECODE(dealing, frame);
+    const proposal *run = neph_table_find(&s->proposals, dealing.run);
+    if (!run)
+        return;
+    const neph_terms *terms = &run->terms;
+    const size_t position = neph_terms_participant(terms, dealing.recipient);
+    neph_deal deal;
+    deal_afresh(s, &deal, terms, dealing.dealer, truly);
+    const uint64_t flaw = truly ? 0 : sim_roll(s, 1, 4);
+    if (flaw == 1 || (flaw == 2 && terms->proposal.kind != NEPH_WIRE_RUN_REDISTRIBUTE)) {
+        /* The commitments that were pledged, with values that miss them. */
+        neph_buffer_truncate(&deal.commitments, 0);
+        MUST(neph_buffer_append(&deal.commitments, dealing.commitments));
+    } else if (flaw == 3) {
+        spoil(s, NEPH_SPAN(deal.commitments.data, terms->shape.curve->point_size));
+    } else if (flaw == 4) {
+        /* A polynomial of a higher degree. */
+        MUST(neph_buffer_append(&deal.commitments, NEPH_SPAN(dealing.commitments.data,
+                                                             terms->shape.curve->point_size)));
+    }
+    neph_buffer body = {0};
+    MUST(neph_deal_write(&body, &deal, terms, frame->from->party->self, dealing.dealer, position,
+                         NULL, &s->dice.random));
+    neph_deal_free(&deal);
+    neph_buffer_free(&frame->body);
+    frame->body = body;
+}
+
+static void deal_badly(sim *s, world_frame *frame)
+{
+    redeal(s, frame, false);
+}
+
+static void equivocate(sim *s, world_frame *frame)
+{
+    redeal(s, frame, true);
+}
+
+static void decline_falsely(sim *s, world_frame *frame)
+{
+    const neph_result excuses[] = {NEPH_ERR_NUMBER,  NEPH_ERR_NUMBER,   NEPH_ERR_NO_SHARE,
+                                   NEPH_ERR_VERSION, NEPH_ERR_LEFT_OUT, NEPH_ERR_STORE,
+                                   NEPH_OK};
+    DECODE(dealing, frame);
+    const proposal *run = neph_table_find(&s->proposals, dealing.run);
+    neph_wire_decline_t decline = {.result = SIM_PICK(s, excuses)};
+    decline.number = wild_number(s, frame->to);
+    neph_id_copy(decline.run, dealing.run);
+    if (run && run->terms.proposal.bases.size > 0)
+        decline.version = neph_span_item(run->terms.proposal.bases, 1, NEPH_HASH_SIZE);
+    frame->type = NEPH_WIRE_DECLINE;
+    world_rewrite(frame, NEPH_WIRE(decline, &decline));
+}
+
+static void vote_wrongly(sim *s, world_frame *frame)
+{
+    DECODE(vote, frame);
+    if (sim_chance(s, 50)) {
+        spoil(s, NEPH_SPAN_OF(vote.signature));
+    } else {
+        spoil(s, NEPH_SPAN_OF(vote.hash));
+        spoil(s, vote.receipts);
+        MUST(neph_self_sign(frame->from->party->self, vote.hash, vote.signature));
+    }
+    world_rewrite(frame, NEPH_WIRE(vote, &vote));
+}
+
+static void propose_wildly(sim *s, world_frame *frame)
+{
+    neph_wire_proposal_t wild;
+    MUST(neph_wire_decode(NEPH_WIRE(proposal, &wild), neph_buffer_span(&frame->body)));
+    const uint64_t how = sim_roll(s, 0, 3);
+    if (how == 0)
+        wild.number = wild_number(s, frame->to);
+    else if (how == 1)
+        wild.dealers_count = --wild.participants_count;
+    else if (how == 2)
+        wild.dealers_count--;
+    else
+        wild.kind =
+            (neph_wire_run_kind_t)sim_roll(s, NEPH_WIRE_RUN_GENERATE, NEPH_WIRE_RUN_RESTORE);
+    world_rewrite(frame, NEPH_WIRE(proposal, &wild));
+}
+
+/* A version that outbids the true one, and that the others never signed. */
+static void forge_a_certificate(sim *s, world_frame *frame)
+{
+    DECODE(certificate, frame);
+    neph_version *forged;
+    certificate.header.number += sim_roll(s, 1, 1000);
+    MUST(neph_version_make(&forged, &s->truth.chain, &certificate.header, certificate.leaves));
+    neph_id_copy(certificate.hash, forged->hash);
+    neph_version_free(forged);
+    const size_t count = certificate.header.participants_count;
+    for (size_t i = 0; i < count; i++)
+        if (s->liars & SIM_NODE(certificate.header.participants[i]))
+            MUST(neph_self_sign(
+                s->w->nodes[certificate.header.participants[i]]->party->self, certificate.hash,
+                (uint8_t *)certificate.signatures.data + i * NEPH_IDENTITY_SIGNATURE_SIZE));
+    world_rewrite(frame, NEPH_WIRE(certificate, &certificate));
+}
+
+static void deal_wrong_masks(sim *s, world_frame *frame)
+{
+    DECODE(masks, frame);
+    spoil(s, sim_chance(s, 80) ? masks.values : NEPH_SPAN_OF(masks.nonce));
+    world_rewrite(frame, NEPH_WIRE(masks, &masks));
+}
+
+static void give_wrong_points(sim *s, world_frame *frame)
+{
+    DECODE(points, frame);
+    spoil(s, points.points);
+}
+
+static void give_a_wrong_partial(sim *s, world_frame *frame)
+{
+    DECODE(partial, frame);
+    const neph_span parts[] = {partial.v, partial.s};
+    spoil(s, SIM_PICK(s, parts));
+}
+
+static void refuse_falsely(sim *s, world_frame *frame)
+{
+    const neph_result excuses[] = {NEPH_ERR_MAC,     NEPH_ERR_REVOKED,  NEPH_ERR_VERSION,
+                                   NEPH_ERR_SLOT,    NEPH_ERR_NO_SHARE, NEPH_ERR_OLD_DOCUMENT,
+                                   NEPH_ERR_EXPIRED, NEPH_ERR_STARTING, NEPH_OK};
+    neph_wire_refusal_t refusal = {.result = SIM_PICK(s, excuses), .nodes_count = 1};
+    refusal.number = wild_number(s, frame->to);
+    refusal.nodes[0] = sim_pick_node(s, s->started);
+    frame->type = NEPH_WIRE_REFUSAL;
+    world_rewrite(frame, NEPH_WIRE(refusal, &refusal));
+}
+
+static void ping_falsely(sim *s, world_frame *frame)
+{
+    neph_wire_ping_t ping = {.unwritable = sim_chance(s, 50)};
+    seeded_fill(&s->dice, ping.ledger, sizeof ping.ledger);
+    world_rewrite(frame, NEPH_WIRE(ping, &ping));
+}
+
+#define ANY_TYPE NEPH_WIRE_TYPE_NONE
+#define LIE(type, function)       \
+    {                             \
+        type, #function, function \
+    }
+static const struct {
+    uint32_t type;
+    const char *name;
+    void (*tell)(sim *s, world_frame *frame);
+} lies[] = {
+    LIE(NEPH_WIRE_DEALING, deal_badly),
+    LIE(NEPH_WIRE_DEALING, equivocate),
+    LIE(NEPH_WIRE_DEALING, decline_falsely),
+    LIE(NEPH_WIRE_PLEDGE, send_garbage),
+    LIE(NEPH_WIRE_VOTE, vote_wrongly),
+    LIE(NEPH_WIRE_VOTE, send_late),
+    LIE(NEPH_WIRE_VOTE, keep_silent),
+    LIE(NEPH_WIRE_PROPOSAL, propose_wildly),
+    LIE(NEPH_WIRE_PROPOSAL, send_again),
+    LIE(NEPH_WIRE_CERTIFICATE, forge_a_certificate),
+    LIE(NEPH_WIRE_CERTIFICATE, send_late),
+    LIE(NEPH_WIRE_MASKS, deal_wrong_masks),
+    LIE(NEPH_WIRE_POINTS, give_wrong_points),
+    LIE(NEPH_WIRE_PARTIAL, give_a_wrong_partial),
+    LIE(NEPH_WIRE_PARTIAL, refuse_falsely),
+    LIE(NEPH_WIRE_PING, ping_falsely),
+    LIE(ANY_TYPE, keep_silent),
+    LIE(ANY_TYPE, send_garbage),
+    LIE(ANY_TYPE, send_again),
+};
+
+/* Shows an honest dealer's dealing as evidence against it, altered or not. */
+static void accuse_falsely(sim *s, const world_frame *dealt)
+{
+    world_frame frame = {.from = dealt->to, .type = NEPH_WIRE_ACCUSATION};
+    frame.to = s->w->nodes[sim_pick_node(s, s->started)];
+    MUST(neph_buffer_append(&frame.body, neph_buffer_span(&dealt->body)));
+    DECODE(dealing, &frame);
+    if (sim_chance(s, 70))
+        spoil(s, sim_chance(s, 50) ? dealing.values : dealing.commitments);
+    hoard(s, &frame, 0, 0);
+    neph_buffer_free(&frame.body);
+    s->totals.lies++;
+}
+
+static void lie_as_a_node(sim *s, world_frame *frame)
+{
+    /* Its pings keep a silent liar within reach, which does more harm than being down. */
+    const bool keeps_the_link = frame->type == NEPH_WIRE_HELLO || frame->type == NEPH_WIRE_READY ||
+                                frame->type == NEPH_WIRE_PING;
+    size_t fitting[NEPH_COUNT(lies)], count = 0;
+    for (size_t i = 0; i < NEPH_COUNT(lies); i++)
+        if ((s->lie_kinds >> i & 1) &&
+            (lies[i].type == frame->type || (lies[i].type == ANY_TYPE && !keeps_the_link)))
+            fitting[count++] = i;
+    if (count == 0)
+        return;
+    const size_t kind = fitting[sim_roll(s, 0, count - 1)];
+    if (frame->type != NEPH_WIRE_PING)
+        sim_tell(s, "lie: %s, type %u, %s to %s", lies[kind].name, frame->type, frame->from->name,
+                 frame->to->name);
+    lies[kind].tell(s, frame);
+    s->totals.lies++;
+}
+
+void sim_lie(sim *s, world_frame *frame)
+{
+    if (s->lie_kinds == 0)
+        return;
+    if (frame->type == NEPH_WIRE_PROPOSAL && s->liars)
+        note_proposal(s, frame);
+    if (frame->type == NEPH_WIRE_ASK_PARTIAL && sim_chance(s, 10))
+        hoard(s, frame, frame->tag ^ (uint64_t)1 << 55, 20);
+    if (frame->type == NEPH_WIRE_DEALING && frame->from->node &&
+        (s->liars & SIM_NODE(frame->to->node)) && sim_chance(s, 10))
+        accuse_falsely(s, frame);
+
+    /* Puppets believe what they are told, so only the real machines are lied to. */
+    if ((s->liars & SIM_NODE(frame->from->node)) && frame->to < s->w->administrators[0] &&
+        (s->victims & SIM_NODE(frame->to->node)) && sim_chance(s, s->lie_percent))
+        lie_as_a_node(s, frame);
+}
+
+static void send_hoarded(sim *s, uint64_t until_ms, bool sending)
+{
+    for (sim_hoard **at = &s->hoard, *kept; (kept = *at);) {
+        if (kept->due_ms > until_ms) {
+            at = &kept->next;
+            continue;
+        }
+        const world_frame *frame = &kept->frame;
+        if (sending)
+            world_inject(frame->from, frame->to, frame->type, frame->tag,
+                         neph_buffer_span(&frame->body));
+        *at = kept->next;
+        neph_buffer_free(&kept->frame.body);
+        free(kept);
+    }
+}
+
+void sim_lies_tick(sim *s)
+{
+    send_hoarded(s, s->w->now_ms, true);
+}
+
+void sim_lies_free(sim *s)
+{
+    send_hoarded(s, UINT64_MAX, false);
+    neph_table_free(&s->proposals, free_proposal);
+}

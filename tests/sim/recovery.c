@@ -1,0 +1,189 @@
+/* What must hold once the faults stop. */
+#include "tests/sim/sim.h"
+
+/* Longer than nodes hold a time-out against each other. */
+#define RECOVERY_MS 240000
+
+/* A new key whose certificate comes after a holder has retired is an orphan: that node can neither
+ * erase its share nor help to move it. Nobody has been promised the key, and it is destroyed. */
+static void destroy_orphans(sim *s)
+{
+    for (const neph_ledger_key *key = NULL;
+         (key = neph_table_after(&s->truth.keys, key ? key->id : NULL));) {
+        sim_key *known = s->keys;
+        while (known < s->keys + s->key_count && !neph_id_equal(known->id, key->id))
+            known++;
+        for (uint32_t id = 1; !known->named && id <= SIM_MAX_NODE; id++)
+            if ((s->started & SIM_NODE(id)) && sim_holds_below(s, id, key->id, NULL) &&
+                world_logged(s->w->nodes[id], "never finished"))
+                known->orphan = true;
+        if (!known->orphan || known->destroyed)
+            continue;
+        s->key_count += known == s->keys + s->key_count;
+        neph_id_copy(known->id, key->id);
+        known->ended = known->destroyed = true;
+        sim_tell_outcome(s, "destroy an orphan",
+                         puppet_set_state(s->admin, known->id, NEPH_WIRE_KEY_STATE_DESTROYED));
+    }
+}
+
+static bool is_orphan(const sim *s, const uint8_t *id)
+{
+    for (size_t i = 0; i < s->key_count; i++)
+        if (s->keys[i].orphan && neph_id_equal(s->keys[i].id, id))
+            return true;
+    return false;
+}
+
+/* The first of these nodes that is not current, or 0. A member holds the newest version of every
+ * key, under the head; a removed node holds nothing. */
+static uint32_t find_laggard(const sim *s, sim_nodes nodes)
+{
+    for (uint32_t id = 1; id <= SIM_MAX_NODE; id++) {
+        neph_cursor at = {0};
+        for (const neph_ledger_key *key;
+             (nodes & SIM_NODE(id)) && (key = neph_table_next(&s->truth.keys, &at));) {
+            const bool member = sim_members(sim_head(s)) & SIM_NODE(id);
+            if (member && !sim_is_destroyed(s, key->id)
+                    ? key->version->document != sim_head(s) || !sim_share(s, id, key->id)
+                    : sim_holds_below(s, id, key->id, NULL) && (member || !is_orphan(s, key->id)))
+                return id;
+        }
+    }
+    return 0;
+}
+
+static void await_current(sim *s, sim_nodes nodes, const char *when)
+{
+    for (const uint64_t end_ms = s->w->now_ms + RECOVERY_MS; find_laggard(s, nodes);) {
+        if (s->w->now_ms > end_ms)
+            sim_fail(s, "node %u does not become current %s", find_laggard(s, nodes), when);
+        destroy_orphans(s);
+        world_run(s->w, 100);
+    }
+}
+
+static void await_refresh(sim *s, const char *when)
+{
+    const neph_ledger_key *key = neph_ledger_key_by_id(&s->truth, s->keys[0].id);
+    uint8_t before[NEPH_HASH_SIZE];
+    neph_id_copy(before, key->version->hash);
+    for (const uint64_t end_ms = s->w->now_ms + RECOVERY_MS;
+         neph_id_equal(before, key->version->hash);) {
+        if (s->w->now_ms > end_ms)
+            sim_fail(s, "no refresh succeeds %s", when);
+        sim_order_refresh(s);
+        WORLD_RUN_UNTIL(s->w, !neph_id_equal(before, key->version->hash), 5000);
+    }
+}
+
+static neph_result try_to_sign(sim *s, const sim_key *key)
+{
+    uint8_t digest[32];
+    seeded_fill(&s->dice, digest, sizeof digest);
+    return puppet_sign(s->admin, s->w->combiners[0], key->id, NEPH_SPAN_OF(digest));
+}
+
+static void await_signature(sim *s, const sim_key *key, const char *when)
+{
+    neph_result result;
+    for (const uint64_t end_ms = s->w->now_ms + RECOVERY_MS / 4;
+         (result = try_to_sign(s, key)) != NEPH_OK; world_run(s->w, 200))
+        if (s->w->now_ms > end_ms)
+            sim_fail(s, "key %u does not sign %s: %s", (unsigned)(key - s->keys), when,
+                     neph_result_text(result));
+    s->totals.signatures++;
+}
+
+/* Leaves the combiner one quorum at a time, until every member has signed. */
+static void check_every_node_signs(sim *s)
+{
+    const neph_wire_document_t *body = &sim_head(s)->body;
+    const size_t quorum = neph_document_quorum(sim_head(s));
+    for (size_t first = 0; first < body->nodes_count; first += quorum) {
+        for (size_t i = 0; i < body->nodes_count; i++) {
+            world_process *node = s->w->nodes[body->nodes[(first + i) % body->nodes_count].id];
+            world_cut(node, s->w->combiners[0], i >= quorum);
+        }
+        await_signature(s, &s->keys[0], "with each quorum");
+    }
+    world_isolate(s->w->combiners[0], false);
+}
+
+static bool all_is_reported_well(sim *s)
+{
+    for (size_t i = 0; i < sim_head(s)->body.nodes_count; i++) {
+        neph_wire_report_t report;
+        if (puppet_report(s->admin, s->w->nodes[sim_head(s)->body.nodes[i].id], &report) != NEPH_OK)
+            return false;
+        if (report.keys_without_share || report.keys_to_move || report.keys_to_refresh ||
+            report.behind_count || report.unerased_count || report.stalled[0] ||
+            report.store_error[0]) {
+            sim_tell(s,
+                     "node %u reports %u without share, %u to move, %u to refresh, %u behind, "
+                     "%u unerased, \"%s\", \"%s\"",
+                     report.node, report.keys_without_share, report.keys_to_move,
+                     report.keys_to_refresh, report.behind_count, report.unerased_count,
+                     report.stalled, report.store_error);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* An order that reached nobody is given again, so that the end is known. */
+static void repeat_orders(sim *s)
+{
+    const neph_wire_schedule_t calm = {.interval_ms = sim_chance(s, 50) ? 0 : 15000};
+    world_run(s->w, 1000);
+    for (size_t i = 0; i < s->w->process_count; i++)
+        puppet_disconnect(s->admin, &s->w->processes[i]);
+    sim_tell_outcome(s, "calm down", puppet_set_schedule(s->admin, calm));
+    for (sim_key *key = s->keys; key < s->keys + s->key_count; key++)
+        if (key->destroyed)
+            sim_tell_outcome(s, "destroy again",
+                             puppet_set_state(s->admin, key->id, NEPH_WIRE_KEY_STATE_DESTROYED));
+}
+
+void sim_recover(sim *s)
+{
+    sim_faults_end(s);
+    repeat_orders(s);
+    s->request_gap_ms = 0;
+
+    /* Liars whom every node sees lie stop nothing, where a quorum is left without them. One that
+     * wrongs a single node can keep that node out of runs, since the others cannot tell which of
+     * the two is at fault. */
+    if (s->liars && s->victims == UINT64_MAX &&
+        sim_count(sim_members(sim_head(s)) & ~s->liars) >= neph_document_quorum(sim_head(s))) {
+        await_current(s, s->started & ~s->liars, "among liars");
+        await_refresh(s, "among liars");
+        await_signature(s, &s->keys[0], "among liars");
+    }
+    sim_tell(s, "the lies end");
+    s->lie_kinds = 0;
+    sim_lies_free(s);
+    /* A proven cheater is shunned until the others restart. */
+    for (uint32_t id = 1; s->liars && id <= SIM_MAX_NODE; id++)
+        if (s->started & SIM_NODE(id)) {
+            world_crash(s->w->nodes[id], WORLD_STOP);
+            world_start(s->w->nodes[id]);
+        }
+
+    await_current(s, s->started, "once faults stop");
+    await_refresh(s, "once faults stop");
+    for (const uint64_t end_ms = s->w->now_ms + RECOVERY_MS; !all_is_reported_well(s);) {
+        if (s->w->now_ms > end_ms)
+            sim_fail(s, "a node still reports trouble once faults stop");
+        destroy_orphans(s);
+        puppet_forget(s->admin);
+        world_run(s->w, 1000);
+    }
+    MUST(puppet_fetch(s->admin, s->w->nodes[sim_head(s)->body.nodes[0].id]));
+    for (const sim_key *key = s->keys; key < s->keys + s->key_count; key++)
+        if (key->barred && try_to_sign(s, key) == NEPH_OK)
+            sim_fail(s, "a revoked key signs again");
+        else if (key->named && !key->ended)
+            await_signature(s, key, "once faults stop");
+    check_every_node_signs(s);
+}

@@ -1,0 +1,224 @@
+/* What the administrator does while things go wrong. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/sim/sim.h"
+
+static void tap(void *context, world_frame *frame)
+{
+    sim_check_sent(context, frame);
+    sim_lie(context, frame);
+    sim_faults_aim(context, frame);
+}
+
+static void after_write(void *context, world_process *process)
+{
+    if (process->node)
+        sim_disk_written(context, process->node);
+}
+
+static void after_step(void *context, world_process *process)
+{
+    sim *s = context;
+    sim_check_log(s, process);
+    sim_lies_tick(s);
+    sim_load_tick(s);
+    sim_faults_tick(s);
+}
+
+static void start_node(sim *s, uint32_t id)
+{
+    const uint32_t write_ms[] = {1, 3, 10, 40};
+    s->started |= SIM_NODE(id);
+    s->w->nodes[id]->write_ms = SIM_PICK(s, write_ms);
+    world_start(s->w->nodes[id]);
+}
+
+static void create_key(sim *s)
+{
+    /* A run may be certified long after it was given up, so some room is left for those. */
+    if (s->truth.keys.count >= SIM_MAX_KEYS / 2)
+        return;
+    const neph_curve *curve = sim_chance(s, 3)    ? &neph_p384
+                              : sim_chance(s, 50) ? &neph_p256
+                                                  : &neph_secp256k1;
+    sim_key *key = &s->keys[s->key_count];
+    char name[32];
+    (void)snprintf(name, sizeof name, "key-%u", (unsigned)puppet_tag(s->admin));
+    neph_scalar secret;
+    MUST(neph_scalars_random(curve, &secret, 1, &s->dice.random));
+    const bool imports = sim_chance(s, 25);
+    const neph_result result = imports ? puppet_import_key(s->admin, name, curve, &secret, key->id)
+                                       : puppet_create_key(s->admin, name, curve, key->id);
+    sim_tell_outcome(s, imports ? "import a key" : "create a key", result);
+    if (neph_id_is_zero(key->id))
+        return;
+    s->key_count++;
+    key->named = result == NEPH_OK;
+    sim_tell_outcome(s, "grant it", puppet_grant(s->admin, s->client->process, key->id, true));
+}
+
+/* Larger clusters refresh less often, since each refresh costs the simulator n^2. */
+static void set_schedule(sim *s)
+{
+    const uint64_t n = sim_head(s)->body.nodes_count;
+    const uint64_t intervals_ms[] = {50, 150, 150, 400, 400, 1500, 0};
+    neph_wire_schedule_t schedule = {.interval_ms = SIM_PICK(s, intervals_ms) * n * n / 9};
+    schedule.signatures = sim_chance(s, 25) ? sim_roll(s, 2, 20) : 0;
+    sim_tell(s, "refresh every %u ms or %u signatures", (unsigned)schedule.interval_ms,
+             (unsigned)schedule.signatures);
+    sim_tell_outcome(s, "schedule", puppet_set_schedule(s->admin, schedule));
+}
+
+void sim_order_refresh(sim *s)
+{
+    sim_tell(s, "order a refresh");
+    for (size_t i = 0; i < sim_head(s)->body.nodes_count; i++)
+        puppet_send(s->admin, s->w->nodes[sim_head(s)->body.nodes[i].id], NEPH_WIRE_RESHARE,
+                    puppet_tag(s->admin), NEPH_NO_BODY);
+}
+
+static void end_key(sim *s)
+{
+    if (s->key_count < 2)
+        return;
+    sim_key *key = &s->keys[sim_roll(s, 1, s->key_count - 1)];
+    /* The receipts are those of the head's members, and say nothing of another document's. */
+    const bool settled =
+        neph_ledger_key_by_id(&s->truth, key->id)->version->document == sim_head(s);
+    key->ended = true;
+    key->destroyed |= sim_chance(s, 30);
+    const neph_result result = puppet_set_state(s->admin, key->id,
+                                                key->destroyed ? NEPH_WIRE_KEY_STATE_DESTROYED
+                                                               : NEPH_WIRE_KEY_STATE_REVOKED);
+    sim_tell_outcome(s, key->destroyed ? "destroy a key" : "revoke a key", result);
+    key->barred |= settled && result == NEPH_OK;
+    if (key->barred && sim_chance(s, 50))
+        sim_tell_outcome(s, "resume it",
+                         puppet_set_state(s->admin, key->id, NEPH_WIRE_KEY_STATE_ACTIVE));
+}
+
+/* Adds and removes nodes, now and then all of them, and picks any t that then fits. */
+static void change_members(sim *s)
+{
+    neph_wire_document_t body = roster_next(sim_head(s));
+    sim_nodes members = sim_members(sim_head(s));
+    const bool all = sim_chance(s, 15);
+    const uint64_t removed = all ? body.nodes_count : sim_roll(s, 0, 2);
+    for (uint64_t i = 0; i < removed; i++) {
+        const uint32_t id = sim_pick_node(s, members);
+        members &= ~SIM_NODE(id);
+        roster_remove_node(&body, id);
+    }
+    for (uint64_t added = all ? sim_roll(s, 3, 5) : sim_roll(s, 0, 2);
+         added > 0 && s->w->nodes[body.last_node_id + 1]; added--)
+        roster_add_node(s->w->roster, &body, body.last_node_id + 1);
+    const uint32_t faulty = sim_count(s->liars | s->amnesiacs), most = (body.nodes_count - 1U) / 2;
+    if (body.nodes_count < 3 || body.nodes_count > 9 || faulty > most)
+        return;
+    if (body.threshold > most || sim_chance(s, 50))
+        body.threshold = (uint32_t)sim_roll(s, faulty > 1 ? faulty : 1, most);
+
+    NEPH_SCOPED_BUFFER(encoded);
+    MUST(neph_ledger_add_document(&s->truth, roster_sign(s->w->roster, &encoded, &body, 1), NULL,
+                                  NULL));
+    s->totals.documents++;
+    char text[NEPH_IDS_TEXT];
+    uint32_t ids[NEPH_MAX_NODES];
+    for (size_t i = 0; i < body.nodes_count; i++) {
+        ids[i] = body.nodes[i].id;
+        if (!(s->started & SIM_NODE(ids[i])))
+            start_node(s, ids[i]);
+    }
+    sim_tell(s, "t is to be %u, among %s", body.threshold,
+             neph_ids_text(text, ids, body.nodes_count));
+    sim_tell_outcome(s, "change the members", puppet_publish_document(s->admin, &body));
+}
+
+static void begin(sim *s)
+{
+    static const struct {
+        uint32_t t, n;
+    } shapes[] = {{1, 3}, {1, 3}, {1, 4}, {1, 4}, {1, 4}, {1, 5}, {2, 5}, {2, 6}, {2, 7}, {3, 8}};
+    const size_t shape = sim_roll(s, 0, NEPH_COUNT(shapes) - 1);
+    world *w = s->w = world_make(shapes[shape].t, shapes[shape].n, s->seed);
+    sim_tell(s, "t is %u, and n %u", shapes[shape].t, shapes[shape].n);
+    w->context = s;
+    w->tap = tap;
+    w->watch = sim_note_delivered;
+    w->after_write = after_write;
+    w->after_step = after_step;
+    w->least_delay_ms = sim_chance(s, 20) ? (uint32_t)sim_roll(s, 2, 25) : 1;
+    w->most_delay_ms = w->least_delay_ms + (uint32_t)sim_roll(s, 0, 8);
+    MUST(neph_ledger_add_document(&s->truth, neph_buffer_span(&w->roster->first), NULL, NULL));
+
+    s->admin = puppet_make(w->administrators[0]);
+    s->client = puppet_make(w->clients[0]);
+    for (uint32_t id = 1; id <= shapes[shape].n; id++)
+        start_node(s, id);
+    for (size_t i = 0; i < NEPH_COUNT(w->combiners); i++) {
+        w->combiners[i]->prefetch = sim_chance(s, 70);
+        world_start(w->combiners[i]);
+    }
+    world_run(w, 500);
+    MUST(puppet_enrol(s->admin, s->client->process, true));
+    create_key(s);
+    if (!s->keys[0].named)
+        sim_fail(s, "a healthy cluster made no key");
+    set_schedule(s);
+}
+
+/* Each seed has only some kinds of fault and of lie, which takes it deeper into those. */
+static void let_trouble_loose(sim *s)
+{
+    const uint64_t gaps_ms[] = {100, 250, 250, 600, 1500};
+    const uint32_t percents[] = {5, 30, 100};
+    s->request_gap_ms = sim_roll(s, 60, 400);
+    s->fault_gap_ms = SIM_PICK(s, gaps_ms);
+    s->fault_kinds = (uint32_t)seeded_next(&s->dice);
+    s->lie_kinds = (uint32_t)seeded_next(&s->dice);
+    s->lie_kinds &= (uint32_t)seeded_next(&s->dice);
+    s->lie_percent = SIM_PICK(s, percents);
+    s->victims = sim_chance(s, 50) ? UINT64_MAX : seeded_next(&s->dice);
+    for (uint64_t count = sim_roll(s, 0, sim_head(s)->body.threshold); count > 0; count--) {
+        const uint32_t liar = sim_pick_node(s, s->started & ~s->liars);
+        s->liars |= SIM_NODE(liar);
+        sim_tell(s, "node %u lies", liar);
+    }
+}
+
+static void administer(sim *s)
+{
+    void (*const orders[])(sim * s) = {create_key,   create_key,        create_key,
+                                       set_schedule, sim_order_refresh, sim_order_refresh,
+                                       end_key,      change_members,    change_members};
+    for (const uint64_t end_ms = s->w->now_ms + sim_roll(s, 4000, 20000); s->w->now_ms < end_ms;) {
+        SIM_PICK(s, orders)(s);
+        puppet_forget(s->admin);
+        world_run(s->w, sim_roll(s, 1, 2000));
+    }
+}
+
+sim_totals sim_play(uint64_t seed)
+{
+    sim *s = sim_allocate(sizeof *s);
+    s->seed = seed;
+    seeded_init(&s->dice, ~seed);
+    begin(s);
+    let_trouble_loose(s);
+    administer(s);
+    sim_recover(s);
+
+    sim_totals totals = s->totals;
+    totals.steps = s->w->steps;
+    totals.virtual_ms = s->w->now_ms;
+    totals.trace = s->w->trace;
+    world_free(s->w);
+    sim_disks_free(s);
+    neph_table_free(&s->asks, free);
+    neph_table_free(&s->spent, free);
+    neph_buffer_free(&s->requests);
+    neph_ledger_free(&s->truth);
+    free(s);
+    return totals;
+}
