@@ -5,6 +5,9 @@
 #include "combiner/team.h"
 #include "protocol/mesh.h"
 
+/* A request is answered by then, which is within a client's default time-out. */
+#define NEPH_JOB_LIFE_MS 4000
+
 typedef struct neph_job {
     struct neph_job *next, *previous;
     neph_peer *client;

@@ -54,6 +54,8 @@ neph_result neph_queue_add(neph_queue *queue, neph_job *job)
         NEPH_REQUIRE(line, NEPH_ERR_MEMORY);
         neph_id_copy(line->client, job->client->link.peer_id);
         append_line(queue, line);
+    } else if (job->arrived_ms > line->jobs.first->arrived_ms + NEPH_QUEUE_BACKLOG_MS) {
+        return NEPH_ERR_BUSY;
     }
     neph_jobs_append(&line->jobs, job);
     queue->cost += job->cost;

@@ -8,13 +8,16 @@
 /* In signatures on P-256: about a second of work. */
 #define NEPH_QUEUE_COST 4096
 
+/* A client whose jobs wait this long is sending more than the cluster can sign. */
+#define NEPH_QUEUE_BACKLOG_MS (NEPH_JOB_LIFE_MS / 2)
+
 /* All zeros is an empty queue. */
 typedef struct neph_queue {
     struct neph_line *first, *last; /* one for each client that waits, in order of turn */
     size_t cost;
 } neph_queue;
 
-/* Takes the job, unless it fails. */
+/* Takes the job, unless it fails. NEPH_ERR_BUSY if its client has a backlog. */
 NEPH_CHECK neph_result neph_queue_add(neph_queue *queue, neph_job *job);
 
 /* Takes out a job that is over the limit, or returns NULL. */

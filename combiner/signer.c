@@ -1,10 +1,10 @@
 #include "combiner/signer.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "combiner/attempt.h"
+#include "combiner/refusal.h"
 
 /* A request waits this long for a key that was made, or a node that came back, a moment ago; and
  * this long after a node was last up, in case it is only reconnecting. */
@@ -12,6 +12,12 @@
 #define RECONNECT_MS 1000
 
 #define MAX_PAUSE_MS 64
+
+/* However dear a signature is, a few are made at once. */
+#define MAX_COST (NEPH_SEATS / 4)
+
+/* A job that has queued for longer would use up a slot, and then run out of time. */
+#define MAX_QUEUED_MS (NEPH_JOB_LIFE_MS * 3 / 4)
 
 /* After a commit, nodes expect an order from a combiner that was signing this recently. */
 #define ACTIVE_MS 2000
@@ -51,75 +57,38 @@ static void end(neph_signer *signer, neph_job *job)
     free(job);
 }
 
-static void send_refusal(neph_signer *signer, neph_job *job, const neph_wire_refusal_t *refusal)
+static void refuse_with(neph_signer *signer, neph_job *job, neph_wire_refusal_t refusal)
 {
     neph_mesh_send(signer->roster->mesh, job->client, NEPH_WIRE_REFUSAL, job->tag,
-                   NEPH_WIRE(refusal, refusal));
+                   NEPH_WIRE(refusal, &refusal));
     end(signer, job);
-}
-
-static neph_wire_refusal_t refusal_of(neph_result result, const char *text)
-{
-    neph_wire_refusal_t refusal = {.result = result};
-    (void)snprintf(refusal.text, sizeof refusal.text, "%.400s",
-                   text ? text : neph_result_text(result));
-    return refusal;
 }
 
 static void refuse(neph_signer *signer, neph_job *job, neph_result result, const char *text)
 {
-    const neph_wire_refusal_t refusal = refusal_of(result, text);
-    send_refusal(signer, job, &refusal);
-}
-
-static void refuse_old_document(neph_signer *signer, neph_job *job)
-{
-    neph_wire_refusal_t refusal = refusal_of(NEPH_ERR_OLD_DOCUMENT, NULL);
-    refusal.number = signer->ledger->chain.head->body.version;
-    neph_cursor at = {0};
-    for (const neph_version *version; (version = neph_table_next(&signer->ledger->versions, &at));)
-        if (version->document->body.version < refusal.number)
-            refusal.number = version->document->body.version;
-    send_refusal(signer, job, &refusal);
-}
-
-static void refuse_too_few(neph_signer *signer, neph_job *job, neph_team holders, neph_places up)
-{
-    const neph_team everybody = neph_team_of_document(holders.document);
-    const neph_team down = neph_team_among(everybody, ~neph_roster_up(signer->roster, everybody));
-    const neph_team behind = neph_team_among(everybody, ~holders.places & ~down.places);
-    char names[NEPH_TEAM_TEXT];
-    neph_error why;
-    neph_error_set(&why, "too few nodes are up: %zu of %zu can sign and %zu are needed; down: %s",
-                   neph_places_count(up), neph_places_count(everybody.places),
-                   neph_document_quorum(holders.document), neph_team_text(names, down));
-    if (behind.places)
-        neph_error_set(&why, "%s; awaiting repair: %s", why.text, neph_team_text(names, behind));
-    neph_wire_refusal_t refusal = refusal_of(NEPH_ERR_QUORUM, why.text);
-    refusal.nodes_count = (pb_size_t)neph_team_ids(down, refusal.nodes);
-    send_refusal(signer, job, &refusal);
+    refuse_with(signer, job, neph_refusal_of(result, text));
 }
 
 static void refuse_overdue(neph_signer *signer, neph_job *job)
 {
-    const neph_attempt *attempt = job->current ? job->current : job->spare;
-    char names[NEPH_TEAM_TEXT];
-    neph_error why;
-    if (attempt && attempt->awaited)
-        neph_error_set(
-            &why, "no answer from %s",
-            neph_team_text(names, neph_team_among(neph_attempt_team(attempt), attempt->awaited)));
-    else if (job->history.cause_text[0])
-        neph_error_set(&why, "%s", job->history.cause_text);
-    else if (signer->stocks->trouble.text[0])
-        why = signer->stocks->trouble;
-    else
-        neph_error_set(&why, "the cluster is overloaded");
-    neph_error_set(&why, "no signature within %d s: %s", NEPH_JOB_LIFE_MS / 1000, why.text);
-    refuse(signer, job, NEPH_ERR_TIMEOUT, why.text);
+    refuse_with(signer, job, neph_refusal_of_overdue(job, signer->stocks));
+}
+
+/* For a job that has no seat. */
+static void turn_away(neph_signer *signer, neph_job *job)
+{
+    neph_mesh_refuse(signer->roster->mesh, job->client, job->tag, NEPH_ERR_BUSY,
+                     "too busy: the combiner's queue is full; send fewer requests at once");
+    free(job);
 }
 
 /* Clients. */
+
+static size_t cost_of(const neph_version *version)
+{
+    const size_t cost = neph_curve_cost(version->curve) * version->document->body.threshold;
+    return cost < MAX_COST ? cost : MAX_COST;
+}
 
 neph_result neph_signer_on_sign(neph_signer *signer, neph_peer *client, const neph_frame *frame)
 {
@@ -127,7 +96,7 @@ neph_result neph_signer_on_sign(neph_signer *signer, neph_peer *client, const ne
     NEPH_TRY(neph_job_new(&job, client, frame, now_ms(signer)));
     const neph_ledger_key *key = neph_ledger_key_by_id(signer->ledger, job->request.key);
     if (key && key->version)
-        job->cost = neph_curve_cost(key->version->curve);
+        job->cost = cost_of(key->version);
     const neph_result result = neph_id_equal(job->request.client, client->link.peer_id)
                                    ? neph_queue_add(&signer->queue, job)
                                    : NEPH_ERR_DENIED;
@@ -135,11 +104,8 @@ neph_result neph_signer_on_sign(neph_signer *signer, neph_peer *client, const ne
         free(job);
         return result;
     }
-    while ((job = neph_queue_take_excess(&signer->queue))) {
-        neph_mesh_refuse(signer->roster->mesh, job->client, job->tag, NEPH_ERR_BUSY,
-                         "too busy: the combiner's queue is full; send fewer requests at once");
-        free(job);
-    }
+    while ((job = neph_queue_take_excess(&signer->queue)))
+        turn_away(signer, job);
     return NEPH_OK;
 }
 
@@ -192,7 +158,7 @@ static void note_form(neph_signer *signer, neph_attempt *attempt, neph_peer *nod
 {
     if (form == NEPH_OK)
         return;
-    const neph_wire_refusal_t refusal = refusal_of(form, "a node's answer is malformed");
+    const neph_wire_refusal_t refusal = neph_refusal_of(form, "a node's answer is malformed");
     note_refusal(signer, attempt, node, &refusal);
 }
 
@@ -370,7 +336,7 @@ static const neph_version *find_version(neph_signer *signer, neph_job *job)
     }
     if (job->request.document_version < ledger->chain.head->body.version ||
         !neph_job_covers(job, key->version)) {
-        refuse_old_document(signer, job);
+        refuse_with(signer, job, neph_refusal_of_old_document(ledger));
         return NULL;
     }
     signer->curves[job->curve->id - 1].key = key;
@@ -386,7 +352,7 @@ static void await_nodes(neph_signer *signer, neph_job *job, neph_team holders, n
     const bool hopeful = job->spare || may_hear_more(signer, job) ||
                          (lost_ms && !neph_step_due(step_of(signer), lost_ms + RECONNECT_MS));
     if (is_overdue(signer, job) || !hopeful)
-        refuse_too_few(signer, job, holders, up);
+        refuse_with(signer, job, neph_refusal_of_too_few(signer->roster, holders));
 }
 
 static void try_quorum(neph_signer *signer, neph_job *job, const neph_version *version,
@@ -451,13 +417,18 @@ static void plan(neph_signer *signer, neph_job *job)
         try_quorum(signer, job, version, neph_team_among(willing, ~history->avoided));
 }
 
-static void seat(neph_signer *signer, neph_job *job)
+static void admit(neph_signer *signer, neph_job *job)
 {
+    if (now_ms(signer) > job->arrived_ms + MAX_QUEUED_MS) {
+        turn_away(signer, job);
+        return;
+    }
     while (signer->seats[signer->next_seat])
         signer->next_seat = (signer->next_seat + 1) % NEPH_SEATS;
     job->seat = signer->next_seat;
     signer->seats[job->seat] = job;
     neph_jobs_append(&signer->seated, job);
+    plan(signer, job);
 }
 
 /* Stock for requests to come. */
@@ -498,10 +469,8 @@ void neph_signer_work(neph_signer *signer)
             refuse_overdue(signer, job);
     }
     for (neph_job *job;
-         signer->seated.cost < NEPH_SEATS && (job = neph_queue_take(&signer->queue));) {
-        seat(signer, job);
-        plan(signer, job);
-    }
+         signer->seated.cost < NEPH_SEATS && (job = neph_queue_take(&signer->queue));)
+        admit(signer, job);
     for (size_t n = 0; n < NEPH_CURVE_COUNT; n++)
         anticipate(signer, signer->curves[n].key, signer->curves[n].asked_ms);
 }

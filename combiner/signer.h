@@ -9,9 +9,6 @@
 #include "combiner/stock.h"
 #include "threshold/verifiers.h"
 
-/* A request is answered by then, which is within a client's default time-out. */
-#define NEPH_JOB_LIFE_MS 4000
-
 /* The jobs under way at once, in signatures on P-256. */
 #define NEPH_SEATS 256
 

@@ -287,6 +287,34 @@ TEST(a_flood_is_refused_at_once_and_leaves_room_for_others)
     scene_free(scene);
 }
 
+TEST(a_cluster_too_slow_for_its_queue_wastes_no_work)
+{
+    enum {
+        BURST = 6 * NEPH_SEATS
+    };
+    signing_scene *scene = scene_make(1, 3, true);
+    scene->distance_ms = 400;
+    const uint64_t first = scene_send(scene, scene->admin, scene->combiner);
+    for (size_t n = 1; n < BURST; n++)
+        scene_send(scene, scene->admin, scene->combiner);
+    world_run(scene->world, NEPH_QUEUE_BACKLOG_MS + 10);
+    const uint64_t asked_ms = scene->world->now_ms;
+    assert_result(scene_ask(scene)->refusal.result, NEPH_ERR_BUSY);
+    assert_in_range(scene->world->now_ms - asked_ms, 1, 5);
+
+    size_t signatures = 0;
+    for (size_t n = 0; n < BURST; n++) {
+        const puppet_frame *answer = puppet_answer(scene->admin, scene->combiner, first + n);
+        if (answer->type == NEPH_WIRE_SIGNATURE)
+            signatures++;
+        else
+            assert_result(answer->refusal.result, NEPH_ERR_BUSY);
+    }
+    assert_in_range(signatures, 3 * NEPH_SEATS, BURST - 1);
+    assert_int_equal(scene->sent[1].ask_partials, signatures);
+    scene_free(scene);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +331,7 @@ int main(void)
         cmocka_unit_test(malformed_requests_are_refused),
         cmocka_unit_test(a_client_that_is_behind_is_told_which_documents_hold_keys),
         cmocka_unit_test(a_flood_is_refused_at_once_and_leaves_room_for_others),
+        cmocka_unit_test(a_cluster_too_slow_for_its_queue_wastes_no_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -125,6 +125,8 @@ TEST(a_hung_dealer_is_told_from_those_that_wait_for_its_masks)
     assert_in_range(scene_sign(scene), 150, 250);
     assert_true(world_logged(scene->combiner, "node 4 is slow"));
     assert_true(world_logged(scene->combiner, "signing with nodes 2, 3 and 5"));
+    world_run(scene->world, 1000);
+    assert_false(world_logged(scene->combiner, "slow to make slots"));
     scene_free(scene);
 }
 
