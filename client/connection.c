@@ -144,7 +144,11 @@ static neph_result admit(neph_connection *connection, const neph_chain *chain, n
 {
     uint32_t node = 0;
     const neph_role role = neph_chain_role(chain, connection->link.peer, &node);
-    if (role != (connection->node ? NEPH_NODE : NEPH_COMBINER) || node != connection->node)
+    const bool expected =
+        connection->newcomer
+            ? neph_identity_equal(connection->link.peer, connection->newcomer)
+            : role == (connection->node ? NEPH_NODE : NEPH_COMBINER) && node == connection->node;
+    if (!expected)
         return NEPH_FAIL(error, NEPH_ERR_UNEXPECTED,
                          "answered with an identity that the cluster document does not give it");
     connection->state = NEPH_UP;

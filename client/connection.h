@@ -39,6 +39,7 @@ typedef struct neph_connection {
     neph_result failure; /* what took it down */
     neph_error why;      /* the same in words, without the address */
     neph_socket socket;
+    const neph_identity *newcomer; /* if set, who must answer: a node that the chain lacks */
 
     /* Private. */
     neph_link link;

@@ -95,6 +95,8 @@ static bool choose_participants(run *r)
 static neph_result propose(run *r)
 {
     neph_session *session = r->session;
+    if (r->dealer && r->dealer->renew)
+        NEPH_TRY(r->dealer->renew(r->dealer->context));
     neph_id_copy(r->proposal.document, r->attempt.document->hash);
     NEPH_TRY(neph_random_fill(&neph_system_random, r->proposal.nonce, sizeof r->proposal.nonce));
     NEPH_SCOPED_BUFFER(encoded);

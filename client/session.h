@@ -116,6 +116,12 @@ NEPH_CHECK neph_result neph_session_gather_reports(neph_session *session, neph_e
  */
 NEPH_CHECK neph_result neph_session_read_records(neph_session *session, neph_error *error);
 
+/* The same for one subject, at a small part of the cost. `*record` is NULL if there is none. */
+NEPH_CHECK neph_result neph_session_read_record(neph_session *session, neph_wire_record_kind_t kind,
+                                                const uint8_t *key, const uint8_t *client,
+                                                uint32_t node, const neph_record **record,
+                                                neph_error *error);
+
 /* Asks the nodes for a key by name; NEPH_ERR_UNKNOWN_KEY if n - t of them know none. */
 NEPH_CHECK neph_result neph_session_find_key(neph_session *session, const char *name, neph_key *key,
                                              neph_error *error);
@@ -154,6 +160,8 @@ typedef struct neph_attempt {
 typedef struct neph_dealer {
     void *context;
     neph_result (*deal)(void *context, const neph_attempt *attempt, neph_error *error);
+    /* If set, is called before each attempt, and may rewrite the order's `base_leaves` in place. */
+    neph_result (*renew)(void *context);
 } neph_dealer;
 
 /* What a key is to be called. */

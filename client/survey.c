@@ -74,11 +74,11 @@ static neph_result too_few_answered(const neph_session *session, const bool *ans
                      count == 1 ? "" : "s", neph_ids_text(ids, silent, count));
 }
 
-static void fetch_records(neph_party *party, uint64_t first_tag)
+static void fetch_records(neph_party *party, uint64_t first_tag, uint32_t first, uint32_t count)
 {
-    for (uint32_t bucket = 0; bucket < NEPH_TABLE_BUCKETS; bucket++) {
-        const neph_wire_fetch_t fetch = {.bucket = bucket, .records_only = true};
-        neph_party_send(party, NEPH_WIRE_FETCH, first_tag + bucket, NEPH_WIRE(fetch, &fetch));
+    for (uint32_t i = 0; i < count; i++) {
+        const neph_wire_fetch_t fetch = {.bucket = first + i, .records_only = true};
+        neph_party_send(party, NEPH_WIRE_FETCH, first_tag + i, NEPH_WIRE(fetch, &fetch));
     }
 }
 
@@ -92,10 +92,11 @@ static neph_result take_record(neph_session *session, neph_span encoded)
     return result == NEPH_ERR_MEMORY ? result : NEPH_OK;
 }
 
-neph_result neph_session_read_records(neph_session *session, neph_error *error)
+static neph_result read_buckets(neph_session *session, uint32_t first, uint32_t count,
+                                neph_error *error)
 {
     NEPH_TRY(neph_session_connect(session, error));
-    const uint64_t first_tag = neph_session_tags(session, NEPH_TABLE_BUCKETS);
+    const uint64_t first_tag = neph_session_tags(session, count);
     const size_t needed = neph_receipts_needed(session->ledger.chain.head);
     bool asked[NEPH_MAX_PARTIES] = {0}, answered[NEPH_MAX_PARTIES] = {0};
     size_t buckets[NEPH_MAX_PARTIES] = {0}, all_buckets = 0;
@@ -103,7 +104,7 @@ neph_result neph_session_read_records(neph_session *session, neph_error *error)
     for (size_t complete = 0; complete < needed;) {
         for (size_t i = 0; i < session->party_count; i++)
             if (is_member_node(session, session->parties[i]) && is_due(asked, session->parties[i]))
-                fetch_records(session->parties[i], first_tag);
+                fetch_records(session->parties[i], first_tag, first, count);
         neph_frame frame;
         const neph_party *party = neph_session_await(session, deadline, &frame);
         if (!party)
@@ -111,14 +112,31 @@ neph_result neph_session_read_records(neph_session *session, neph_error *error)
         if (frame.type == NEPH_WIRE_RECORD)
             NEPH_TRY(take_record(session, frame.body));
         if (frame.type != NEPH_WIRE_DONE || !is_member_node(session, party) ||
-            answered[party->index] || frame.tag - first_tag >= NEPH_TABLE_BUCKETS)
+            answered[party->index] || frame.tag - first_tag >= count)
             continue;
-        answered[party->index] = ++buckets[party->index] == NEPH_TABLE_BUCKETS;
+        answered[party->index] = ++buckets[party->index] == count;
         complete += answered[party->index];
         deadline = neph_session_deadline(session);
-        if (session->progress && ++all_buckets < needed * NEPH_TABLE_BUCKETS)
-            session->progress("reading records", all_buckets, needed * NEPH_TABLE_BUCKETS);
+        if (session->progress && count > 1 && ++all_buckets < needed * count)
+            session->progress("reading records", all_buckets, needed * count);
     }
+    return NEPH_OK;
+}
+
+neph_result neph_session_read_records(neph_session *session, neph_error *error)
+{
+    return read_buckets(session, 0, NEPH_TABLE_BUCKETS, error);
+}
+
+neph_result neph_session_read_record(neph_session *session, neph_wire_record_kind_t kind,
+                                     const uint8_t *key, const uint8_t *client, uint32_t node,
+                                     const neph_record **record, neph_error *error)
+{
+    uint8_t subject[NEPH_HASH_SIZE];
+    *record = NULL;
+    NEPH_TRY(neph_record_subject(subject, &session->ledger.chain, kind, key, client, node));
+    NEPH_TRY(read_buckets(session, subject[0], 1, error));
+    *record = neph_table_find(&session->ledger.records, subject);
     return NEPH_OK;
 }
 

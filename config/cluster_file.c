@@ -24,17 +24,25 @@ static neph_result read_document(void *chain, neph_value value, neph_error *erro
 
 neph_result neph_cluster_file_read(neph_chain *chain, const char *path, neph_error *error)
 {
+    NEPH_SCOPED_BUFFER(change);
     if (!neph_path_exists(path))
         return NEPH_FAIL(error, NEPH_ERR_CONFIG,
                          "there is no cluster file %s: copy one from an administrator, and pin it "
                          "with init DIR --cluster FILE --fingerprint HEX",
                          path);
+    return neph_change_file_read(chain, &change, path, error);
+}
+
+neph_result neph_change_file_read(neph_chain *chain, neph_buffer *change, const char *path,
+                                  neph_error *error)
+{
     unsigned format = FORMAT;
     NEPH_SCOPED_BUFFER(fingerprint);
     const neph_setting settings[] = {
         {"format", neph_setting_format, .target = &format},
         {"fingerprint", neph_setting_hex, .target = &fingerprint},
         {"document", read_document, chain, .repeats = true},
+        {"change", neph_setting_hex, change, .optional = true},
     };
     NEPH_TRY(
         neph_settings_read(path, NEPH_MAX_CLUSTER_FILE, settings, NEPH_COUNT(settings), error));

@@ -12,6 +12,10 @@
 NEPH_CHECK neph_result neph_cluster_file_read(neph_chain *chain, const char *path,
                                               neph_error *error);
 
+/* The same, and appends the document that a change file's `change` line proposes. */
+NEPH_CHECK neph_result neph_change_file_read(neph_chain *chain, neph_buffer *change,
+                                             const char *path, neph_error *error);
+
 /* Appends the text of the file. */
 NEPH_CHECK neph_result neph_cluster_file_text(neph_buffer *text, const neph_chain *chain);
 

@@ -190,6 +190,21 @@ static bool raises_approvals(const neph_document *document)
     return false;
 }
 
+bool neph_record_admits(const neph_record *record)
+{
+    return record->allowed &&
+           (record->kind == NEPH_WIRE_RECORD_CLIENT || record->kind == NEPH_WIRE_RECORD_GRANT);
+}
+
+bool neph_records_touched_by(const neph_document *change)
+{
+    for (size_t p = 0; p < change->predecessor_count; p++)
+        for (size_t i = 0; i < change->predecessors[p]->body.administrators_count; i++)
+            if (removes(change, change->predecessors[p]->administrator_ids[i]))
+                return true;
+    return raises_approvals(change);
+}
+
 bool neph_record_is_touched(const neph_record *record, const neph_document *change)
 {
     neph_wire_signed_t envelope;

@@ -49,6 +49,12 @@ bool neph_record_stands(const neph_record *record, const neph_chain *chain);
 /* Whether it revokes or destroys a key. */
 bool neph_record_is_final(const neph_record *record);
 
+/* Whether it enrols a client or grants a key, so that losing it only takes access away. */
+bool neph_record_admits(const neph_record *record);
+
+/* Whether a change removes an administrator or raises the approvals. */
+bool neph_records_touched_by(const neph_document *change);
+
 /* Whether a change, placed in its chain, must list the record to leave it as it stands. */
 bool neph_record_is_touched(const neph_record *record, const neph_document *change);
 

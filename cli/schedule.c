@@ -1,0 +1,112 @@
+#include <inttypes.h>
+#include <strings.h>
+
+#include "cli/watch.h"
+#include "config/duration.h"
+
+static bool sets_a_part(const neph_call *call)
+{
+    return neph_call_flag(call, "every") || neph_call_flag(call, "after-signatures") ||
+           neph_call_flag(call, "max-age");
+}
+
+/* Changes only the parts that the call names. */
+static neph_result read_parts(neph_call *call, neph_wire_schedule_t *schedule)
+{
+    NEPH_TRY(neph_call_duration(call, "every", &schedule->interval_ms));
+    NEPH_TRY(neph_call_duration(call, "max-age", &schedule->max_age_ms));
+    if (strcasecmp(neph_call_option(call, "after-signatures", ""), "off") == 0)
+        schedule->signatures = 0;
+    else
+        NEPH_TRY(neph_call_number(call, "after-signatures", 1, INT64_MAX, &schedule->signatures));
+
+    char text[NEPH_DURATION_TEXT];
+    if (schedule->interval_ms && schedule->interval_ms < NEPH_MIN_INTERVAL_MS)
+        return NEPH_FAIL(&call->error, NEPH_ERR_ARGUMENT, "--every is at least %dms, or off",
+                         NEPH_MIN_INTERVAL_MS);
+    if (schedule->interval_ms > NEPH_MAX_DURATION_MS || schedule->max_age_ms > NEPH_MAX_DURATION_MS)
+        return NEPH_FAIL(&call->error, NEPH_ERR_ARGUMENT,
+                         "a duration is at most ten years, or off");
+    if (schedule->max_age_ms && schedule->max_age_ms <= schedule->interval_ms)
+        return NEPH_FAIL(&call->error, NEPH_ERR_ARGUMENT,
+                         "signing would stop before each refresh: --max-age must be longer than "
+                         "the interval, %s",
+                         neph_duration_write(text, schedule->interval_ms));
+    return NEPH_OK;
+}
+
+/* Sets `*own` if the key, or for NULL the cluster, has a schedule of its own. */
+static neph_result fetch(neph_call *call, neph_session *session, const uint8_t *key,
+                         neph_wire_schedule_t *schedule, bool *own)
+{
+    const neph_record *record;
+    NEPH_TRY(neph_session_read_record(session, NEPH_WIRE_RECORD_SCHEDULE, key, NULL, 0, &record,
+                                      &call->error));
+    *own = record && record->has_schedule;
+    if (!*own && key)
+        NEPH_TRY(neph_session_read_record(session, NEPH_WIRE_RECORD_SCHEDULE, NULL, NULL, 0,
+                                          &record, &call->error));
+    *schedule = *own ? record->schedule : neph_ledger_schedule(&session->ledger, NULL);
+    return NEPH_OK;
+}
+
+static neph_result print(const neph_call *call, const neph_wire_schedule_t *schedule, bool own)
+{
+    if (call->json)
+        return neph_print_json(json_pack("{sI sI sI sb}", "interval_ms",
+                                         (json_int_t)schedule->interval_ms, "signatures",
+                                         (json_int_t)schedule->signatures, "max_age_ms",
+                                         (json_int_t)schedule->max_age_ms, "default", !own));
+    char text[NEPH_DURATION_TEXT];
+    neph_progress_end();
+    if (call->count)
+        printf("Key \"%s\" follows %s schedule:\n", call->arguments[0],
+               own ? "its own" : "the cluster's");
+    printf("Every             %s\n", neph_duration_write(text, schedule->interval_ms));
+    (void)snprintf(text, sizeof text, "%" PRIu64, schedule->signatures);
+    printf("After signatures  %s\n", schedule->signatures ? text : "off");
+    printf("Max age           %s\n", neph_duration_write(text, schedule->max_age_ms));
+    return NEPH_OK;
+}
+
+static neph_result run(neph_call *call)
+{
+    const bool reset = neph_call_flag(call, "default");
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_SCHEDULE, .has_schedule = !reset};
+    if (reset && sets_a_part(call))
+        return NEPH_FAIL(&call->error, NEPH_ERR_ARGUMENT, "--default stands alone");
+    NEPH_TRY(read_parts(call, &body.schedule));
+
+    NEPH_SCOPED_SESSION(session);
+    NEPH_TRY(neph_call_session(call, &session));
+    if (call->count) {
+        neph_key key;
+        NEPH_TRY(neph_session_find_key(session, call->arguments[0], &key, &call->error));
+        neph_id_copy(body.key, key.id);
+    }
+    const uint8_t *key = call->count ? body.key : NULL;
+    bool own;
+    if (sets_a_part(call)) {
+        NEPH_TRY(fetch(call, session, key, &body.schedule, &own));
+        NEPH_TRY(read_parts(call, &body.schedule));
+    }
+    if (reset || sets_a_part(call))
+        NEPH_TRY(neph_session_publish_records(session, &body, 1, &call->error));
+    NEPH_TRY(fetch(call, session, key, &body.schedule, &own));
+    return print(call, &body.schedule, own);
+}
+
+const neph_command neph_command_schedule = {
+    .name = "schedule",
+    .arguments = "[NAME]",
+    .most = 1,
+    .summary = "Show or set when shares are refreshed",
+    .details =
+        "For one key, or without a name for every key that has no schedule of its own. What\n"
+        "you leave out stays as it is. Each part takes `off`.\n",
+    .json = true,
+    .options = {{"every", "DURATION", "refresh this long after the last; at least 50ms", false},
+                {"after-signatures", "N", "and when a node has used one share this often", false},
+                {"max-age", "DURATION", "refuse to sign with an older share", false},
+                {"default", NULL, "go back to the cluster's schedule, or to every 60s", false}},
+    .run = run};
