@@ -3,7 +3,7 @@
 #ifndef NEPH_PROTOCOL_CHANNEL_H
 #define NEPH_PROTOCOL_CHANNEL_H
 
-#include "protocol/identity.h"
+#include "protocol/attestation.h"
 
 typedef struct neph_channels neph_channels;
 struct neph_channels {
@@ -20,10 +20,22 @@ struct neph_channels {
     neph_result (*send)(void *channel, neph_span plain, neph_buffer *out);
     void (*close)(void *channel);
     void (*free)(neph_channels *channels);
+
+    /* What a peer that has been proved showed. It lasts as long as the channel. A kind of channel
+     * that carries no evidence leaves this NULL. */
+    const neph_credential *(*credential)(void *channel);
+
+    /* The platform's, set by whoever made the channels; NULL if it has none. */
+    neph_quote_verifier *verifier;
 };
 
 /* Mutual TLS 1.3, with a fresh key that `self` signs. It proves who the peer is, and leaves to the
  * caller whether that is anybody welcome. Threads may open channels at once. */
 NEPH_CHECK neph_result neph_tls_create(neph_channels **channels, const neph_self *self);
+
+/* Takes another fresh key, whose certificate carries evidence, for the channels that are opened
+ * from now on. After a failure the old one stays. Not while another thread opens a channel. */
+NEPH_CHECK neph_result neph_tls_renew(neph_channels *channels, const neph_self *self,
+                                      neph_attester *attester);
 
 #endif

@@ -5,19 +5,24 @@
 /* Under the arc of UUIDs, which needs no registration. */
 #define EXTENSION_OID "2.25.36715420010171385176920005853608139016"
 
-static neph_result binding_hash(uint8_t out[NEPH_HASH_SIZE], const neph_identity *identity,
-                                const EVP_PKEY *key)
+neph_result neph_credential_binding(uint8_t binding[NEPH_HASH_SIZE],
+                                    const neph_credential *credential)
 {
-    uint8_t public_key[32];
-    size_t size = sizeof public_key;
-    NEPH_REQUIRE(key && EVP_PKEY_is_a(key, "ED25519") &&
-                     EVP_PKEY_get_raw_public_key(key, public_key, &size),
-                 NEPH_ERR_CRYPTO);
     neph_hash hash = neph_hash_begin("tls key", NULL);
-    neph_hash_bytes(&hash, NEPH_SPAN_OF(identity->signing_key));
-    neph_hash_bytes(&hash, NEPH_SPAN_OF(identity->agreement_key));
-    neph_hash_bytes(&hash, NEPH_SPAN(public_key, size));
-    return neph_hash_end(&hash, out);
+    neph_hash_bytes(&hash, NEPH_SPAN_OF(credential->identity.signing_key));
+    neph_hash_bytes(&hash, NEPH_SPAN_OF(credential->identity.agreement_key));
+    neph_hash_bytes(&hash, NEPH_SPAN_OF(credential->tls_key));
+    return neph_hash_end(&hash, binding);
+}
+
+static neph_result bind_key(uint8_t binding[NEPH_HASH_SIZE], neph_credential *credential,
+                            const EVP_PKEY *key)
+{
+    size_t size = sizeof credential->tls_key;
+    NEPH_REQUIRE(key && EVP_PKEY_is_a(key, "ED25519") &&
+                     EVP_PKEY_get_raw_public_key(key, credential->tls_key, &size),
+                 NEPH_ERR_CRYPTO);
+    return neph_credential_binding(binding, credential);
 }
 
 static bool add_extension(X509 *certificate, neph_span value)
@@ -58,14 +63,19 @@ static bool add_formalities(X509 *certificate)
            ASN1_TIME_set_string(X509_getm_notAfter(certificate), "99991231235959Z");
 }
 
-neph_result neph_credential_make(X509 *certificate, EVP_PKEY *key, const neph_self *self)
+neph_result neph_credential_make(X509 *certificate, EVP_PKEY *key, const neph_self *self,
+                                 neph_attester *attester)
 {
     neph_wire_credential_t credential = {.format = NEPH_CREDENTIAL_FORMAT,
                                          .has_identity = true,
                                          .identity = *neph_self_identity(self)};
     uint8_t hash[NEPH_HASH_SIZE];
     NEPH_SCOPED_BUFFER(encoded);
-    NEPH_TRY(binding_hash(hash, &credential.identity, key));
+    NEPH_SCOPED_BUFFER(evidence);
+    NEPH_TRY(bind_key(hash, &(neph_credential){.identity = credential.identity}, key));
+    if (attester)
+        NEPH_TRY(attester(&evidence, hash));
+    credential.evidence = neph_buffer_span(&evidence);
     NEPH_TRY(neph_self_sign(self, hash, credential.signature));
     NEPH_TRY(neph_wire_encode(&encoded, NEPH_WIRE(credential, &credential)));
     NEPH_REQUIRE(add_formalities(certificate) && X509_set_pubkey(certificate, key) &&
@@ -75,7 +85,7 @@ neph_result neph_credential_make(X509 *certificate, EVP_PKEY *key, const neph_se
     return NEPH_OK;
 }
 
-neph_result neph_credential_check(neph_identity *identity, const X509 *certificate,
+neph_result neph_credential_check(neph_credential *checked, const X509 *certificate,
                                   neph_error *error)
 {
     neph_span encoded;
@@ -88,9 +98,9 @@ neph_result neph_credential_check(neph_identity *identity, const X509 *certifica
         return NEPH_FAIL(error, NEPH_ERR_TLS,
                          "the peer's certificate has format %u, which this release does not know",
                          credential.format);
-    if (binding_hash(hash, &credential.identity, X509_get0_pubkey(certificate)) != NEPH_OK ||
+    *checked = (neph_credential){.identity = credential.identity, .evidence = credential.evidence};
+    if (bind_key(hash, checked, X509_get0_pubkey(certificate)) != NEPH_OK ||
         neph_identity_verify(&credential.identity, hash, credential.signature) != NEPH_OK)
         return NEPH_FAIL(error, NEPH_ERR_TLS, "the peer's identity has not signed its TLS key");
-    *identity = credential.identity;
     return NEPH_OK;
 }

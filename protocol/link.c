@@ -175,6 +175,12 @@ neph_result neph_link_flush(neph_link *link)
     return result;
 }
 
+const neph_credential *neph_link_credential(const neph_link *link)
+{
+    return link->peer && link->channels->credential ? link->channels->credential(link->channel)
+                                                    : NULL;
+}
+
 size_t neph_link_unread(const neph_link *link)
 {
     return link->received.size - link->taken;

@@ -50,6 +50,9 @@ NEPH_CHECK neph_result neph_link_send_bytes(neph_link *link, neph_wire_type_t ty
                                             neph_span body);
 NEPH_CHECK neph_result neph_link_flush(neph_link *link);
 
+/* What the peer showed in the handshake; NULL before its end, or on a channel without evidence. */
+const neph_credential *neph_link_credential(const neph_link *link);
+
 /* Bytes received that are not yet part of a frame taken, and bytes queued in either form. */
 size_t neph_link_unread(const neph_link *link);
 size_t neph_link_unsent(const neph_link *link);

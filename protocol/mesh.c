@@ -303,6 +303,9 @@ void neph_mesh_event(neph_mesh *mesh, const neph_entry *event)
 /* Clients may be idle for as long as they like. */
 static void check_deadline(neph_mesh *mesh, mesh_connection *connection)
 {
+    /* A new link will bring the node's renewed certificate. */
+    if (connection->peer.node && mesh->step->now.wall_ms >= connection->attested_ms)
+        neph_mesh_attest(mesh, connection, connection->peer.node);
     const bool pings = connection->peer.role & MESH_SERVERS;
     const uint64_t deadline_ms =
         pings ? connection->peer.heard_ms + NEPH_SILENT_MS : connection->deadline_ms;

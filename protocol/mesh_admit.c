@@ -85,6 +85,19 @@ static void turn_away(neph_mesh *mesh, mesh_connection *connection)
     neph_mesh_dismiss(mesh, connection, NEPH_ERR_UNKNOWN_PEER, error.text);
 }
 
+bool neph_mesh_attest(neph_mesh *mesh, mesh_connection *connection, uint32_t node)
+{
+    mesh_member *member = neph_mesh_member(mesh, node);
+    neph_error error;
+    const neph_result result = neph_attestation_check(
+        member ? &member->finding : &(neph_finding){0}, &connection->attested_ms,
+        neph_chain_node(&mesh->ledger->chain, node), neph_link_credential(&connection->peer.link),
+        mesh->channels->verifier, mesh->step->now.wall_ms, &error);
+    if (result != NEPH_OK)
+        neph_mesh_dismiss(mesh, connection, result, error.text);
+    return result == NEPH_OK;
+}
+
 static void admit(neph_mesh *mesh, mesh_connection *connection)
 {
     neph_peer *peer = &connection->peer;
@@ -100,6 +113,8 @@ static void admit(neph_mesh *mesh, mesh_connection *connection)
                           "two processes have the identity of one node: stop one of them");
         return;
     }
+    if (role == NEPH_NODE && !neph_mesh_attest(mesh, connection, node))
+        return;
     peer->role = role;
     peer->node = node;
     if (role == NEPH_NODE)
@@ -154,6 +169,8 @@ static void judge_peer(neph_mesh *mesh, mesh_connection *connection)
 {
     uint32_t node;
     const neph_role role = neph_ledger_role(mesh->ledger, connection->peer.link.peer, &node);
+    if (role == NEPH_NODE && connection->peer.role == NEPH_NODE)
+        neph_mesh_attest(mesh, connection, node);
     if (role == connection->peer.role || connection->phase == MESH_PARTING)
         return;
     if (role != NEPH_STRANGER)

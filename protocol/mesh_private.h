@@ -45,6 +45,7 @@ struct mesh_connection {
     char address[NEPH_MAX_HOST + 10];
     uint64_t deadline_ms;    /* of the phase */
     size_t documents_shared; /* how much of the chain the greeting has covered */
+    uint64_t attested_ms;    /* the wall time until which a node's evidence is good */
     bool pinged;
     mesh_round round;
 
@@ -63,6 +64,7 @@ typedef struct mesh_member {
     bool awaited;  /* it has neither been synced nor failed to connect */
     bool reported; /* the log says that it is out of reach */
     bool shuns;    /* it knows that we are retired */
+    neph_finding finding;
 } mesh_member;
 
 typedef struct mesh_listing mesh_listing;
@@ -145,6 +147,8 @@ void neph_mesh_limit_strangers(neph_mesh *mesh);
 void neph_mesh_limit_stranger_bytes(neph_mesh *mesh, mesh_connection *connection);
 void neph_mesh_greeting_frame(neph_mesh *mesh, mesh_connection *connection,
                               const neph_frame *frame);
+/* Dismisses a node whose allowlist refuses its evidence, and returns whether it stays. */
+bool neph_mesh_attest(neph_mesh *mesh, mesh_connection *connection, uint32_t node);
 void neph_mesh_judge(neph_mesh *mesh);
 
 /* mesh_route.c */

@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "base/openssl.h"
-#include "protocol/credential.h"
 
 #define MAX_CERTIFICATE (64 * 1024)
 #define LEAST_ROOM 1024
@@ -26,7 +25,8 @@ typedef struct tls_channels {
 
 typedef struct tls_channel {
     SSL *ssl;
-    neph_identity peer;
+    X509 *certificate; /* the peer's, which its credential borrows from */
+    neph_credential peer;
     bool identified;  /* the peer's certificate is good */
     bool established; /* and the peer has proved that it is its own */
     size_t records;   /* sent under the present key */
@@ -75,8 +75,12 @@ static int check_certificate(X509_STORE_CTX *store, void *unused)
     (void)unused;
     const SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
     tls_channel *channel = BIO_get_data(SSL_get_rbio(ssl));
-    channel->identified = neph_credential_check(&channel->peer, X509_STORE_CTX_get0_cert(store),
-                                                channel->error) == NEPH_OK;
+    X509 *certificate = X509_STORE_CTX_get0_cert(store);
+    if (channel->certificate || !X509_up_ref(certificate))
+        return 0;
+    channel->certificate = certificate;
+    channel->identified =
+        neph_credential_check(&channel->peer, certificate, channel->error) == NEPH_OK;
     channel->explained = !channel->identified;
     if (!channel->identified)
         X509_STORE_CTX_set_error(store, X509_V_ERR_CERT_REJECTED);
@@ -157,6 +161,12 @@ static neph_result tls_send(void *state, neph_span plain, neph_buffer *out)
 static const neph_identity *tls_peer(void *state)
 {
     const tls_channel *channel = state;
+    return channel->established ? &channel->peer.identity : NULL;
+}
+
+static const neph_credential *tls_credential(void *state)
+{
+    const tls_channel *channel = state;
     return channel->established ? &channel->peer : NULL;
 }
 
@@ -164,6 +174,7 @@ static void tls_close(void *state)
 {
     tls_channel *channel = state;
     SSL_free(channel->ssl);
+    X509_free(channel->certificate);
     free(channel);
 }
 
@@ -228,14 +239,14 @@ static bool configure(SSL_CTX *context)
            SSL_CTX_set_num_tickets(context, 0) && SSL_CTX_set_block_padding(context, 0);
 }
 
-static neph_result give_certificate(SSL_CTX *context, OSSL_LIB_CTX *library, const neph_self *self)
+static neph_result give_certificate(SSL_CTX *context, OSSL_LIB_CTX *library, const neph_self *self,
+                                    neph_attester *attester)
 {
     EVP_PKEY *key = EVP_PKEY_Q_keygen(library, NULL, "ED25519");
     X509 *certificate = X509_new_ex(library, NULL);
-    neph_result result =
-        key && certificate ? neph_credential_make(certificate, key, self) : NEPH_ERR_CRYPTO;
-    if (result == NEPH_OK &&
-        !(SSL_CTX_use_certificate(context, certificate) && SSL_CTX_use_PrivateKey(context, key)))
+    neph_result result = key && certificate ? neph_credential_make(certificate, key, self, attester)
+                                            : NEPH_ERR_CRYPTO;
+    if (result == NEPH_OK && !SSL_CTX_use_cert_and_key(context, certificate, key, NULL, 1))
         result = NEPH_ERR_CRYPTO;
     X509_free(certificate);
     EVP_PKEY_free(key);
@@ -253,7 +264,7 @@ static neph_result set_up(tls_channels *tls, const neph_self *self)
                  NEPH_ERR_MEMORY);
     tls->context = SSL_CTX_new_ex(openssl->context, NULL, TLS_method());
     NEPH_REQUIRE(tls->context && configure(tls->context), NEPH_ERR_CRYPTO);
-    return give_certificate(tls->context, openssl->context, self);
+    return give_certificate(tls->context, openssl->context, self, NULL);
 }
 
 neph_result neph_tls_create(neph_channels **channels, const neph_self *self)
@@ -261,8 +272,8 @@ neph_result neph_tls_create(neph_channels **channels, const neph_self *self)
     *channels = NULL;
     tls_channels *tls = calloc(1, sizeof *tls);
     NEPH_REQUIRE(tls, NEPH_ERR_MEMORY);
-    tls->interface =
-        (neph_channels){tls_open, tls_receive, tls_peer, tls_send, tls_close, tls_free};
+    tls->interface = (neph_channels){tls_open,  tls_receive, tls_peer,       tls_send,
+                                     tls_close, tls_free,    tls_credential, NULL};
     ERR_set_mark();
     const neph_result result = set_up(tls, self);
     ERR_pop_to_mark();
@@ -270,5 +281,14 @@ neph_result neph_tls_create(neph_channels **channels, const neph_self *self)
         *channels = &tls->interface;
     else
         tls_free(&tls->interface);
+    return result;
+}
+
+neph_result neph_tls_renew(neph_channels *channels, const neph_self *self, neph_attester *attester)
+{
+    ERR_set_mark();
+    const neph_result result = give_certificate(((tls_channels *)channels)->context,
+                                                neph_openssl_get()->context, self, attester);
+    ERR_pop_to_mark();
     return result;
 }

@@ -112,6 +112,10 @@ static neph_result check_order(neph_resharing *resharing, const neph_run *run,
         why->number = resharing->max_keys;
         return NEPH_ERR_KEY_LIMIT;
     }
+    if (resharing->is_full && resharing->is_full()) {
+        why->number = resharing->ledger->live_keys;
+        return NEPH_ERR_KEY_LIMIT;
+    }
     NEPH_TRY(check_names(resharing, run, why));
     return check_number(resharing, run->terms.proposal.number, NEPH_NO_BYTES, NEPH_HASH_SIZE, why);
 }

@@ -219,6 +219,7 @@ static neph_result set_up(neph_node *node, neph_span sealed_identity, neph_span 
     resharing->step = &node->step;
     resharing->ledger = &node->ledger;
     resharing->max_keys = platform->max_keys;
+    resharing->is_full = platform->is_full;
     resharing->journal.muted = true;
     neph_resharing_init(resharing);
     const neph_document *first = NULL;

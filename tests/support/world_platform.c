@@ -149,8 +149,9 @@ static neph_result make_channels(void *context, const neph_self *self, neph_chan
     if (((world_process *)context)->world->tls)
         return neph_tls_create(channels, self);
     bare_channels *bare = world_allocate(sizeof *bare);
-    *bare = (bare_channels){{bare_open, bare_receive, bare_peer, bare_send, free, bare_free},
-                            *neph_self_identity(self)};
+    *bare = (bare_channels){
+        {bare_open, bare_receive, bare_peer, bare_send, free, bare_free, NULL, NULL},
+        *neph_self_identity(self)};
     *channels = &bare->interface;
     return NEPH_OK;
 }

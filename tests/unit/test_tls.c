@@ -177,7 +177,7 @@ TEST(only_a_key_that_an_identity_signed_gets_in)
     EVP_PKEY *key = EVP_PKEY_Q_keygen(library, NULL, "ED25519");
     EVP_PKEY *thief = EVP_PKEY_Q_keygen(library, NULL, "ED25519");
     X509 *certificate = X509_new_ex(library, NULL);
-    assert_ok(neph_credential_make(certificate, key, people->nodes[1].self));
+    assert_ok(neph_credential_make(certificate, key, people->nodes[1].self, NULL));
     side server;
     assert_ok(visit(&server, TLS1_3_VERSION, certificate, key));
     assert_result(visit(&server, TLS1_2_VERSION, certificate, key), NEPH_ERR_TLS);
