@@ -14,6 +14,7 @@ NEPH_COMMAND(key_list)
 NEPH_COMMAND(key_show)
 NEPH_COMMAND(key_public)
 NEPH_COMMAND(sign)
+NEPH_COMMAND(agree)
 
 /* Keys in other programs. */
 NEPH_COMMAND(key_file)

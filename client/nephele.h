@@ -20,6 +20,7 @@ extern "C" {
 #define NEPH_KEY_ALIAS_MAX 64
 #define NEPH_PUBLIC_KEY_MAX 97
 #define NEPH_SIGNATURE_MAX 104
+#define NEPH_SECRET_MAX 48
 #define NEPH_CERTIFICATES_MAX 32768
 #define NEPH_PATH_MAX 32
 
@@ -127,6 +128,14 @@ NEPH_PUBLIC neph_status neph_key_sign_derived(neph_client *client, const neph_ke
                                               const uint8_t *digest, size_t digest_size,
                                               neph_signature_format format, uint8_t *signature,
                                               size_t *size);
+
+/* ECDH with a key made for agreement. `peer` is a point of the key's curve in SEC 1 form,
+ * compressed or not. The secret is the x-coordinate of the product, as wide as the curve: pass it
+ * through a key derivation function, and wipe it. `*size` is as for neph_key_sign; NEPH_SECRET_MAX
+ * is always enough. No node and no combiner learns the secret. */
+NEPH_PUBLIC neph_status neph_key_agree(neph_client *client, const neph_key *key,
+                                       const uint8_t *peer, size_t peer_size, uint8_t *secret,
+                                       size_t *size);
 
 /* The X.509 certificates stored beside a key, in DER, one after another, the key's own first.
  * `*size` is as for neph_key_sign; NEPH_CERTIFICATES_MAX is always enough. */

@@ -2,38 +2,18 @@
 #include <string.h>
 
 #include "client/ask.h"
+#include "client/petition.h"
 #include "threshold/bip32.h"
 
 _Static_assert(NEPH_PATH_MAX == NEPH_MAX_PATH_STEPS, "the public limit is the protocol's");
 _Static_assert(NEPH_SIGNATURE_MAX == NEPH_MAX_DER_SIGNATURE_SIZE, "DER is the longest form");
 
 typedef struct signing {
-    neph_client *client;
+    neph_petition petition; /* first, for neph_petition_send */
     const neph_curve *curve;
     const uint8_t *public_key;
-    neph_wire_request_t request;
     neph_signature signature;
 } signing;
-
-/* A retry keeps its nonce, and its bytes while they are good, so that a limit charges it once. */
-static neph_result send_request(void *context, neph_connection *connection, uint64_t tag)
-{
-    signing *s = context;
-    const neph_client_config *config = &s->client->config;
-    const uint64_t now = neph_wall_ms();
-    if (s->request.expiry_ms < now + NEPH_REQUEST_LIFE_MS / 2)
-        s->request.expiry_ms = now + NEPH_REQUEST_LIFE_MS;
-    s->request.document_version = config->chain.head->body.version;
-    NEPH_SCOPED_BUFFER(request);
-    NEPH_SCOPED_BUFFER(macs);
-    NEPH_TRY(neph_buffer_reserve(&request, NEPH_MAX_REQUEST));
-    NEPH_TRY(neph_wire_encode(&request, NEPH_WIRE(request, &s->request)));
-    NEPH_TRY(neph_macs_write(&macs, &s->client->macs, &config->chain, config->self,
-                             neph_buffer_span(&request)));
-    const neph_wire_sign_t sign = {neph_buffer_span(&request), neph_buffer_span(&macs)};
-    neph_connection_send(connection, NEPH_WIRE_SIGN, tag, NEPH_WIRE(sign, &sign));
-    return NEPH_OK;
-}
 
 static neph_result accept_signature(void *context, neph_span answer, neph_error *error)
 {
@@ -43,8 +23,8 @@ static neph_result accept_signature(void *context, neph_span answer, neph_error 
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(outcome, &outcome), answer));
     NEPH_TRY(neph_signature_read(s->curve, &s->signature, outcome.signature));
     s->signature.recovery = outcome.recovery & 3;
-    return neph_verifiers_check(&s->client->verifiers, s->curve, s->public_key, s->request.digest,
-                                &s->signature);
+    return neph_verifiers_check(&s->petition.client->verifiers, s->curve, s->public_key,
+                                s->petition.request.digest, &s->signature);
 }
 
 static neph_result derive(neph_derived_key *derived, const neph_key *key, const uint32_t *path,
@@ -122,7 +102,7 @@ static neph_result sign(neph_client *client, const neph_key *key, const uint32_t
                         size_t *size, neph_error *error)
 {
     NEPH_REQUIRE(client, NEPH_ERR_ARGUMENT);
-    signing s = {.client = client, .request.digest = digest};
+    signing s = {.petition.request.digest = digest};
     NEPH_TRY(neph_key_check(&s.curve, key, error));
     if (!digest.data || digest.size == 0 || digest.size > NEPH_MAX_DIGEST)
         return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "a digest is 1 to %d bytes, not %zu",
@@ -141,14 +121,12 @@ static neph_result sign(neph_client *client, const neph_key *key, const uint32_t
         s.public_key = derived.public_key;
         for (size_t i = 0; i < depth; i++)
             neph_integer_write(steps + 4 * i, 4, path[i]);
-        s.request.path = NEPH_SPAN(steps, 4 * depth);
+        s.petition.request.path = NEPH_SPAN(steps, 4 * depth);
     }
-    neph_id_copy(s.request.client, neph_self_id(client->config.self));
-    neph_id_copy(s.request.key, key->id);
-    NEPH_TRY(neph_random_fill(&neph_system_random, s.request.nonce, sizeof s.request.nonce));
+    NEPH_TRY(neph_petition_begin(&s.petition, client, key));
 
     neph_question question = {.context = &s,
-                              .send = send_request,
+                              .send = neph_petition_send,
                               .accept = accept_signature,
                               .answer_type = NEPH_WIRE_SIGNATURE};
     const neph_result result = neph_client_ask(client, &question, error);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "combiner/relay.h"
 #include "combiner/signer.h"
 
 #define CLIENTS (NEPH_CLIENT | NEPH_ADMINISTRATOR)
@@ -14,6 +15,7 @@ typedef struct combiner {
     neph_roster roster;
     neph_stocks stocks;
     neph_signer signer;
+    neph_relay relay;
     size_t saved_documents;
     bool moved_key; /* by the version that the ledger is adding */
 } combiner;
@@ -24,6 +26,19 @@ static neph_result on_sign(void *owner, neph_peer *peer, const neph_frame *frame
     /* A refusal without a tag would read as the end of the link. */
     NEPH_REQUIRE(frame->tag != 0, NEPH_ERR_MALFORMED);
     return neph_signer_on_sign(&self->signer, peer, frame);
+}
+
+static neph_result on_agree(void *owner, neph_peer *peer, const neph_frame *frame)
+{
+    combiner *self = owner;
+    NEPH_REQUIRE(frame->tag != 0, NEPH_ERR_MALFORMED);
+    return neph_relay_on_agree(&self->relay, peer, frame);
+}
+
+static neph_result on_contribution(void *owner, neph_peer *peer, const neph_frame *frame)
+{
+    combiner *self = owner;
+    return neph_relay_on_contribution(&self->relay, peer, frame);
 }
 
 static neph_result on_points(void *owner, neph_peer *peer, const neph_frame *frame)
@@ -54,7 +69,7 @@ static neph_result on_refusal(void *owner, neph_peer *peer, const neph_frame *fr
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(refusal, &refusal), frame->body));
     if (frame->tag & NEPH_ORDER_TAG)
         neph_stocks_on_refusal(&self->stocks, peer, frame->tag, &refusal);
-    else
+    else if (!neph_relay_on_refusal(&self->relay, peer, frame->tag, &refusal))
         neph_signer_on_refusal(&self->signer, peer, frame->tag, &refusal);
     return NEPH_OK;
 }
@@ -97,6 +112,8 @@ static neph_result on_ask_report(void *owner, neph_peer *peer, const neph_frame 
 
 static const neph_route routes[] = {
     {NEPH_WIRE_SIGN, CLIENTS, on_sign, false},
+    {NEPH_WIRE_AGREE, CLIENTS, on_agree, false},
+    {NEPH_WIRE_CONTRIBUTION, NEPH_NODE, on_contribution, true},
     {NEPH_WIRE_ASK_REPORT, CLIENTS, on_ask_report, false},
     {NEPH_WIRE_PARTIAL, NEPH_NODE, on_partial, true},
     {NEPH_WIRE_POINTS, NEPH_NODE, on_points, true},
@@ -116,6 +133,7 @@ static void peer_left(void *context, neph_peer *peer)
     combiner *self = context;
     neph_roster_left(&self->roster, peer);
     neph_signer_on_client_left(&self->signer, peer);
+    neph_relay_on_client_left(&self->relay, peer);
 }
 
 /* A combiner stores nothing, so its receipt vouches for nothing, and is not signed. */
@@ -176,6 +194,7 @@ static neph_result step(void *state, neph_time now, neph_span events, neph_buffe
     neph_stocks_review(&self->stocks);
     neph_signer_work(&self->signer);
     neph_stocks_replenish(&self->stocks);
+    neph_relay_work(&self->relay);
     neph_mesh_flush(self->mesh);
     NEPH_TRY(save_documents(self));
     return neph_step_end(&self->step);
@@ -220,6 +239,7 @@ static neph_result assemble(combiner *self, const neph_combiner_settings *settin
     if (result != NEPH_OK)
         return NEPH_FAIL(error, result, "%s", neph_result_text(result));
 
+    self->relay = (neph_relay){.ledger = &self->ledger, .mesh = self->mesh, .step = &self->step};
     self->roster.mesh = self->mesh;
     self->roster.step = &self->step;
     self->roster.self = neph_self_identity(settings->self);

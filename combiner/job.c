@@ -8,7 +8,6 @@
 
 /* Enough for keys under four documents that share no node. */
 #define MAX_MACS (4 * NEPH_MAX_NODES)
-#define PATH_STEP_SIZE 4
 
 neph_result neph_job_new(neph_job **job, neph_peer *client, const neph_frame *frame,
                          uint64_t now_ms)
@@ -42,17 +41,11 @@ neph_result neph_job_bind(neph_job *job, const neph_ledger_key *key)
 {
     const neph_curve *curve = key->version->curve;
     const neph_leaf leaf = neph_version_leaf(key->version, key->index);
-    const size_t depth = job->request.path.size / PATH_STEP_SIZE;
-    if (depth == 0) {
+    if (job->request.path.size == 0) {
         memcpy(job->public_key, leaf.public_key.data, curve->point_size);
     } else {
-        NEPH_REQUIRE(curve == &neph_secp256k1 && depth <= NEPH_MAX_PATH_STEPS, NEPH_ERR_PATH);
-        uint32_t path[NEPH_MAX_PATH_STEPS];
-        for (size_t n = 0; n < depth; n++)
-            path[n] = (uint32_t)neph_integer_read(job->request.path.data + n * PATH_STEP_SIZE,
-                                                  PATH_STEP_SIZE);
         neph_derived_key derived;
-        NEPH_TRY(neph_bip32_derive(&derived, leaf.public_key, leaf.chain_code, path, depth));
+        NEPH_TRY(neph_request_derive(&derived, &job->request, curve, &leaf));
         memcpy(job->public_key, derived.public_key, sizeof derived.public_key);
     }
     job->curve = curve;

@@ -165,6 +165,15 @@ static void set_shortcut(neph_ledger *ledger, neph_ledger_key *key, neph_wire_re
         key->state = record;
 }
 
+static void count_trips(const neph_ledger *ledger, neph_ledger_key *key)
+{
+    size_t trips = 0;
+    for (const neph_record *record = key->records; record; record = record->next)
+        trips += record->kind == NEPH_WIRE_RECORD_TRIPPED &&
+                 record->sequence == neph_ledger_trip_sequence(key);
+    key->tripped = trips > ledger->chain.head->body.threshold;
+}
+
 static void detach(neph_ledger *ledger, neph_ledger_key *key, neph_record *record)
 {
     neph_table_remove(&ledger->records, record->subject);
@@ -176,6 +185,7 @@ static void detach(neph_ledger *ledger, neph_ledger_key *key, neph_record *recor
     while (*link != record)
         link = &(*link)->next;
     *link = record->next;
+    count_trips(ledger, key);
     for (size_t i = 0; record->kind == NEPH_WIRE_RECORD_NAME && i < NEPH_COUNT(key->labels); i++)
         neph_table_remove(&ledger->labels, key->labels[i].hash);
 }
@@ -189,6 +199,7 @@ static void attach(neph_ledger *ledger, neph_ledger_key *key, neph_record *recor
         return;
     record->next = key->records;
     key->records = record;
+    count_trips(ledger, key);
     for (size_t i = 0; record->kind == NEPH_WIRE_RECORD_NAME && i < NEPH_COUNT(key->labels); i++)
         insert_reserved(&ledger->labels, &key->labels[i]);
 }
@@ -325,6 +336,9 @@ static void drop_fallen_records(neph_ledger *ledger)
             neph_record_body(&body, record) == NEPH_OK)
             drop_record(ledger, neph_ledger_key_by_id(ledger, body.key), record);
     }
+    neph_cursor at = {0};
+    for (neph_ledger_key *key; (key = neph_table_next(&ledger->keys, &at));)
+        count_trips(ledger, key);
 }
 
 neph_result neph_ledger_add_document(neph_ledger *ledger, neph_span encoded,

@@ -27,6 +27,7 @@ typedef struct neph_ledger_key {
     void *own;                                  /* for the ledger's owner, who frees it */
 
     /* Private. */
+    bool tripped;         /* t + 1 nodes say that it passed a limit which suspends it */
     neph_record *records; /* all that are about this key */
     neph_label labels[2]; /* of its name and its alias, while it has a name */
 } neph_ledger_key;
@@ -106,7 +107,11 @@ NEPH_CHECK neph_result neph_label_of_alias(uint8_t label[NEPH_HASH_SIZE], const 
 neph_ledger_key *neph_ledger_key_by_label(const neph_ledger *ledger,
                                           const uint8_t label[NEPH_HASH_SIZE]);
 
+/* An active key that has tripped is suspended. */
 neph_wire_key_state_t neph_ledger_key_state(const neph_ledger_key *key);
+
+/* The sequence that a RECORD_TRIPPED must have to count now. */
+uint64_t neph_ledger_trip_sequence(const neph_ledger_key *key);
 
 /* The key's own schedule, else the cluster's, else the default. A NULL key asks for the cluster's.
  */

@@ -36,7 +36,14 @@ neph_ledger_key *neph_ledger_key_by_label(const neph_ledger *ledger,
 
 neph_wire_key_state_t neph_ledger_key_state(const neph_ledger_key *key)
 {
-    return key->state ? key->state->state : NEPH_WIRE_KEY_STATE_ACTIVE;
+    if (key->state && key->state->state != NEPH_WIRE_KEY_STATE_ACTIVE)
+        return key->state->state;
+    return key->tripped ? NEPH_WIRE_KEY_STATE_SUSPENDED : NEPH_WIRE_KEY_STATE_ACTIVE;
+}
+
+uint64_t neph_ledger_trip_sequence(const neph_ledger_key *key)
+{
+    return (key->state ? key->state->sequence : 0) + 1;
 }
 
 neph_wire_schedule_t neph_ledger_schedule(const neph_ledger *ledger, const neph_ledger_key *key)

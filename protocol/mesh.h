@@ -103,6 +103,9 @@ neph_peer *neph_mesh_next(const neph_mesh *mesh, const neph_peer *peer);
 void neph_mesh_spread_version(neph_mesh *mesh, const neph_version *version);
 void neph_mesh_spread_record(neph_mesh *mesh, const neph_record *record);
 
+/* Signs a record as this node, adds it and spreads it. */
+NEPH_CHECK neph_result neph_mesh_declare(neph_mesh *mesh, neph_wire_record_t *body);
+
 /* Fetches now whatever this peer has that we lack. */
 void neph_mesh_sync(neph_mesh *mesh, neph_peer *peer);
 

@@ -95,6 +95,18 @@ void neph_mesh_spread_record(neph_mesh *mesh, const neph_record *record)
     spread_record(mesh, record, (origin){0});
 }
 
+neph_result neph_mesh_declare(neph_mesh *mesh, neph_wire_record_t *body)
+{
+    NEPH_SCOPED_BUFFER(encoded);
+    const neph_record *record = NULL;
+    NEPH_TRY(neph_record_make(&encoded, &mesh->ledger->chain, body, mesh->self));
+    NEPH_TRY(neph_ledger_add_record(mesh->ledger, neph_buffer_span(&encoded), neph_mesh_clock(mesh),
+                                    &record, NULL));
+    if (record)
+        neph_mesh_spread_record(mesh, record);
+    return NEPH_OK;
+}
+
 /* Items overtake each other, and clocks differ, so an honest peer may send one that is of no use.
  * Only what cannot be read closes the link. */
 static neph_result passed_over(neph_mesh *mesh, neph_peer *peer, neph_result result,

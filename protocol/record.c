@@ -11,12 +11,14 @@
 static bool subject_fits(const neph_wire_record_t *body)
 {
     const bool key = !neph_id_is_zero(body->key), client = !neph_id_is_zero(body->client);
-    if ((body->node != 0) != (body->kind == NEPH_WIRE_RECORD_RETIRED))
+    if ((body->node != 0) !=
+        (body->kind == NEPH_WIRE_RECORD_RETIRED || body->kind == NEPH_WIRE_RECORD_TRIPPED))
         return false;
     switch (body->kind) {
     case NEPH_WIRE_RECORD_NAME:
     case NEPH_WIRE_RECORD_STATE:
     case NEPH_WIRE_RECORD_CERTIFICATES:
+    case NEPH_WIRE_RECORD_TRIPPED:
         return key && !client;
     case NEPH_WIRE_RECORD_SCHEDULE:
         return !client;
@@ -73,7 +75,7 @@ static neph_result check_amounts(const neph_wire_record_t *body, neph_error *err
 
 static neph_result check_body(const neph_wire_record_t *body, neph_error *error)
 {
-    if (body->format > NEPH_RECORD_FORMAT || (unsigned)body->kind > NEPH_WIRE_RECORD_RETIRED)
+    if (body->format > NEPH_RECORD_FORMAT || (unsigned)body->kind > NEPH_WIRE_RECORD_TRIPPED)
         return NEPH_FAIL(error, NEPH_ERR_FORMAT, "the record needs a newer release");
     if (body->format == 0 || !subject_fits(body))
         return INVALID("the record lacks its format, or its subject does not fit its kind");
@@ -131,7 +133,7 @@ neph_result neph_record_body(neph_wire_record_t *body, const neph_record *record
 static const neph_identity *signer_of(const neph_wire_record_t *body, const neph_chain *chain,
                                       const neph_document *under, const uint8_t *signer)
 {
-    if (body->kind != NEPH_WIRE_RECORD_RETIRED) {
+    if (body->node == 0) {
         const neph_wire_administrator_t *it = neph_document_administrator(under, signer);
         return it ? &it->identity : NULL;
     }
@@ -226,7 +228,9 @@ bool neph_record_stands(const neph_record *record, const neph_chain *chain)
     if (decode(&envelope, &body, record->encoded) != NEPH_OK)
         return false;
     const neph_document *under = neph_chain_find(chain, body.document);
-    if (!under || (body.node != 0 && neph_document_node(chain->head, body.node)))
+    /* Only a removed node retires, and only a member trips. */
+    const bool member = neph_document_node(chain->head, body.node);
+    if (!under || (body.node != 0 && member != (body.kind == NEPH_WIRE_RECORD_TRIPPED)))
         return false;
 
     bool struck[NEPH_COUNT(envelope.signatures)] = {false};

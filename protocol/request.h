@@ -2,7 +2,7 @@
 #ifndef NEPH_PROTOCOL_REQUEST_H
 #define NEPH_PROTOCOL_REQUEST_H
 
-#include "protocol/chain.h"
+#include "protocol/version.h"
 
 #define NEPH_MAC_SIZE 32
 #define NEPH_MAC_ENTRY_SIZE (2 + NEPH_MAC_SIZE)
@@ -16,6 +16,12 @@
 
 /* Decodes, and checks the sizes of the request, the digest and the path. */
 NEPH_CHECK neph_result neph_request_parse(neph_wire_request_t *request, neph_span bytes);
+
+/* What a parsed request asks for, and the key that its path leads to from this leaf. */
+neph_wire_key_use_t neph_request_use(const neph_wire_request_t *request);
+NEPH_CHECK neph_result neph_request_derive(neph_derived_key *derived,
+                                           const neph_wire_request_t *request,
+                                           const neph_curve *curve, const neph_leaf *leaf);
 
 /* HMAC-SHA-256 under the key of one client and one node. One thread may use it at a time. */
 typedef struct neph_mac_key neph_mac_key;

@@ -169,13 +169,7 @@ static neph_result retire(neph_resharing *resharing)
 {
     neph_wire_record_t body = {
         .kind = NEPH_WIRE_RECORD_RETIRED, .sequence = 1, .node = neph_resharing_own_id(resharing)};
-    NEPH_SCOPED_BUFFER(encoded);
-    NEPH_TRY(neph_record_make(&encoded, &resharing->ledger->chain, &body, resharing->self));
-    const neph_record *record = NULL;
-    NEPH_TRY(neph_ledger_add_record(resharing->ledger, neph_buffer_span(&encoded),
-                                    neph_mesh_clock(resharing->mesh), &record, NULL));
-    if (record)
-        neph_mesh_spread_record(resharing->mesh, record);
+    NEPH_TRY(neph_mesh_declare(resharing->mesh, &body));
     neph_log(resharing->step, NEPH_LOG_INFO,
              "this node was removed and has erased its shares: it may be switched off");
     if (resharing->vault.prepared)

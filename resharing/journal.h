@@ -10,6 +10,7 @@
 typedef enum neph_row_kind {
     NEPH_ROW_CLUSTER, /* the id is the fingerprint */
     NEPH_ROW_RECORD,  /* the subject */
+    NEPH_ROW_USAGE,   /* the id of a key or a client */
     NEPH_ROW_VERSION  /* the run hash */
 } neph_row_kind;
 

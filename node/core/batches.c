@@ -315,21 +315,19 @@ neph_result neph_batches_release(void *owner, neph_peer *peer, const neph_frame 
     return NEPH_OK;
 }
 
-neph_result neph_batches_take(neph_taken *taken, neph_node *node, const neph_peer *peer,
-                              uint64_t number, uint32_t slot)
+void neph_batches_take(neph_taken *taken, neph_node *node, const neph_peer *peer, uint64_t number,
+                       uint32_t slot)
 {
     neph_batches_follow_commits(node);
     neph_desk *desk = peer->own;
     batch *from = find(desk, number);
     if (desk)
         desk->active_until_ms = node->step.now.steady_ms + ACTIVE_MS;
-    NEPH_REQUIRE(from && from->ready && slot < from->count &&
-                     neph_slot_is_ready(&from->slots[slot]),
-                 NEPH_ERR_SLOT);
+    if (!from || !from->ready || slot >= from->count || !neph_slot_is_ready(&from->slots[slot]))
+        return;
     *taken = (neph_taken){from->slots[slot], from->quorum, from->document, from->transcript};
     neph_wipe(&from->slots[slot], sizeof from->slots[slot]);
     from->unspent--;
-    return NEPH_OK;
 }
 
 void neph_taken_wipe(neph_taken *taken)

@@ -15,8 +15,9 @@ typedef struct neph_taken {
     const uint8_t *transcript;
 } neph_taken;
 
-NEPH_CHECK neph_result neph_batches_take(neph_taken *taken, neph_node *node, const neph_peer *peer,
-                                         uint64_t batch, uint32_t slot);
+/* Leaves `taken` as it is, all zeros, if this connection has no such slot. */
+void neph_batches_take(neph_taken *taken, neph_node *node, const neph_peer *peer, uint64_t batch,
+                       uint32_t slot);
 void neph_taken_wipe(neph_taken *taken);
 
 /* Handlers, whose `owner` is the node. */

@@ -3,7 +3,9 @@
  *     node.c      the machine: events in, actions out, and who may send what
  *     store.c     the sealed rows
  *     batches.c   slots, from the combiner's order until they are spent or erased
- *     requests.c  whether a client's request may be answered, and the answer */
+ *     requests.c  whether a client's request may be answered
+ *     usage.c     the counts behind rate limits
+ *     answers.c   the two uses of a share: a partial signature, and key agreement */
 #ifndef NEPH_NODE_CORE_CORE_H
 #define NEPH_NODE_CORE_CORE_H
 
@@ -34,7 +36,14 @@ typedef struct neph_node {
 
     /* requests.c */
     neph_table clients;
-    uint64_t signatures;
+
+    /* usage.c */
+    neph_table usages;
+    neph_table charged;
+    struct neph_charge *oldest_charge, *newest_charge;
+
+    /* answers.c */
+    uint64_t signatures, agreements;
 } neph_node;
 
 #endif

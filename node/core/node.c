@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 #include "base/secret.h"
+#include "node/core/answers.h"
 #include "node/core/batches.h"
 #include "node/core/requests.h"
 #include "node/core/store.h"
+#include "node/core/usage.h"
 
 #define IDENTITY_NAME "identity"
 #define IDENTITY_FORMAT 1
@@ -33,7 +35,8 @@ static neph_result handle_report(void *owner, neph_peer *peer, const neph_frame 
 static const neph_route routes[] = {
     {NEPH_WIRE_ORDER, NEPH_COMBINER, neph_batches_order, false},
     {NEPH_WIRE_ASK_POINTS, NEPH_COMBINER, neph_batches_points, false},
-    {NEPH_WIRE_ASK_PARTIAL, NEPH_COMBINER, neph_requests_sign, false},
+    {NEPH_WIRE_ASK_PARTIAL, NEPH_COMBINER, neph_answer_partial, false},
+    {NEPH_WIRE_ASK_AGREEMENT, NEPH_COMBINER, neph_answer_agreement, false},
     {NEPH_WIRE_RELEASE, NEPH_COMBINER, neph_batches_release, false},
     {NEPH_WIRE_MASKS, NEPH_NODE, neph_batches_masks, false},
 
@@ -162,6 +165,7 @@ static void free_node(void *state)
         neph_mesh_free(node->mesh);
     neph_inbox_clear(&node->early_masks);
     neph_requests_free(node);
+    neph_usage_free(node);
     neph_resharing_free(&node->resharing);
     neph_ledger_free(&node->ledger);
     neph_chain_free(&node->pinned);

@@ -4,9 +4,17 @@
 #define NEPH_NODE_CORE_REQUESTS_H
 
 #include "node/core/core.h"
+#include "protocol/request.h"
 
-/* ASK_PARTIAL: round trip 2. `owner` is the node. */
-NEPH_CHECK neph_result neph_requests_sign(void *owner, neph_peer *peer, const neph_frame *frame);
+typedef struct neph_admitted {
+    neph_wire_request_t request; /* borrows from the request's bytes */
+    const neph_ledger_key *key;
+} neph_admitted;
+
+/* Checks the MAC, the expiry, the grant, and the key's state and use. */
+NEPH_CHECK neph_result neph_requests_admit(neph_admitted *admitted, neph_node *node,
+                                           neph_span request, const uint8_t mac[NEPH_MAC_SIZE],
+                                           neph_wire_key_use_t use);
 
 void neph_requests_free(neph_node *node);
 

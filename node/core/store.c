@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "node/core/store.pb.h"
+#include "node/core/usage.h"
 #include "resharing/erasure.h"
 
 #define ROW_FORMAT 1
@@ -12,6 +13,7 @@
 
 #define CLUSTER_ROW "cluster"
 #define RECORD_ROW "record/"
+#define USAGE_ROW "usage/"
 #define VERSION_ROW "version/"
 #define ROW_NAME_SIZE (sizeof VERSION_ROW + 2 * NEPH_HASH_SIZE)
 
@@ -112,6 +114,27 @@ static neph_result read_version(neph_node *node, neph_span bytes)
                : NEPH_OK;
 }
 
+static neph_result write_usage(neph_buffer *out, const neph_node *node, const neph_usage *usage)
+{
+    const neph_wire_stored_usage_t row = {wall_time(node, usage->start_ms), usage->stored_count,
+                                          usage->epoch};
+    return neph_wire_encode(out, NEPH_WIRE(stored_usage, &row));
+}
+
+static neph_result read_usage(neph_node *node, const char *id_text, neph_span bytes)
+{
+    uint8_t id[NEPH_HASH_SIZE];
+    neph_wire_stored_usage_t row;
+    NEPH_TRY(neph_hex_read(id, sizeof id, id_text));
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(stored_usage, &row), bytes));
+    neph_usage *usage = neph_usage_of(node, id);
+    NEPH_REQUIRE(usage, NEPH_ERR_MEMORY);
+    usage->start_ms = steady_time(node, row.start_ms);
+    usage->count = usage->stored_count = row.count;
+    usage->epoch = row.epoch;
+    return NEPH_OK;
+}
+
 static neph_result read_cluster(neph_node *node, neph_span bytes, neph_error *error)
 {
     NEPH_REQUIRE(bytes.size > NEPH_HASH_SIZE, NEPH_ERR_MALFORMED);
@@ -140,6 +163,8 @@ static neph_result read_row(neph_node *node, const char *name, neph_span sealed,
         return NEPH_FAIL(error, NEPH_ERR_SEALED, "the row '" CLUSTER_ROW "' is missing");
     if (starts_with(name, RECORD_ROW))
         return neph_ledger_restore_record(&node->ledger, bytes);
+    if (starts_with(name, USAGE_ROW))
+        return read_usage(node, name + strlen(USAGE_ROW), bytes);
     return starts_with(name, VERSION_ROW) ? read_version(node, bytes) : NEPH_ERR_FORMAT;
 }
 
@@ -191,6 +216,10 @@ static neph_result write_row(char name[ROW_NAME_SIZE], neph_buffer *out, const n
         snprintf(name, ROW_NAME_SIZE, RECORD_ROW "%s", id);
         const neph_record *record = neph_table_find(&node->ledger.records, change->id);
         return record ? neph_buffer_append(out, record->encoded) : NEPH_OK;
+    }
+    if (change->kind == NEPH_ROW_USAGE) {
+        snprintf(name, ROW_NAME_SIZE, USAGE_ROW "%s", id);
+        return write_usage(out, node, neph_table_find(&node->usages, change->id));
     }
     snprintf(name, ROW_NAME_SIZE, VERSION_ROW "%s", id);
     const neph_holding *holding = neph_vault_find(&node->resharing.vault, change->id);

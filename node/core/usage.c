@@ -1,0 +1,161 @@
+#include "node/core/usage.h"
+
+#include <stdlib.h>
+
+#define ROUNDING 64
+
+/* Past either bound a request is merely counted again. */
+#define MAX_CHARGES 65536
+#define FREE_RETRIES 8
+
+/* A request that has been counted, until it expires. */
+typedef struct neph_charge {
+    uint8_t id[NEPH_HASH_SIZE];
+    struct neph_charge *newer;
+    uint64_t expiry_ms;
+    uint32_t retries;
+} neph_charge;
+
+typedef struct meter {
+    const neph_wire_limit_t *limit;
+    neph_usage *usage;
+} meter;
+
+neph_usage *neph_usage_of(neph_node *node, const uint8_t id[NEPH_HASH_SIZE])
+{
+    neph_usage *usage = neph_table_find(&node->usages, id);
+    if (usage || !(usage = calloc(1, sizeof *usage)))
+        return usage;
+    neph_id_copy(usage->id, id);
+    if (neph_table_insert(&node->usages, usage) == NEPH_OK)
+        return usage;
+    free(usage);
+    return NULL;
+}
+
+void neph_usage_free(neph_node *node)
+{
+    neph_table_free(&node->usages, free);
+    neph_table_free(&node->charged, free);
+}
+
+/* Adds a meter if `record` sets a limit, and starts its next period if the last is over. */
+static neph_result add_meter(meter *meters, size_t *count, neph_node *node,
+                             const neph_record *record, const uint8_t *id, uint64_t epoch)
+{
+    if (!record || record->limit.count == 0)
+        return NEPH_OK;
+    neph_usage *usage = neph_usage_of(node, id);
+    NEPH_REQUIRE(usage, NEPH_ERR_MEMORY);
+    const int64_t now_ms = (int64_t)node->step.now.steady_ms;
+    if (usage->count == 0 || now_ms - usage->start_ms >= (int64_t)record->limit.period_ms ||
+        (record->limit.suspend && usage->epoch != epoch)) {
+        usage->start_ms = now_ms;
+        usage->count = usage->stored_count = 0;
+    }
+    usage->epoch = epoch;
+    meters[(*count)++] = (meter){&record->limit, usage};
+    return NEPH_OK;
+}
+
+/* One node cannot suspend a key. It says what it saw, and t + 1 such words do. */
+static void trip(neph_node *node, const neph_ledger_key *key)
+{
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_TRIPPED,
+                               .sequence = neph_ledger_trip_sequence(key),
+                               .node = neph_mesh_own_node(node->mesh)};
+    neph_id_copy(body.key, key->id);
+    const neph_record *said =
+        neph_ledger_record(&node->ledger, body.kind, key->id, NULL, body.node);
+    if (said && said->sequence == body.sequence)
+        return;
+    char id[2 * NEPH_HASH_SIZE + 1];
+    const neph_result result = neph_mesh_declare(node->mesh, &body);
+    neph_log(&node->step, NEPH_LOG_WARNING, "key %s passed a limit that suspends it: %s",
+             neph_hex_write(id, NEPH_SPAN_OF(body.key)),
+             result == NEPH_OK ? "told the other nodes" : neph_result_text(result));
+}
+
+static void forget_old_charges(neph_node *node)
+{
+    for (neph_charge *oldest;
+         (oldest = node->oldest_charge) &&
+         (oldest->expiry_ms <= node->step.now.steady_ms || node->charged.count >= MAX_CHARGES);) {
+        node->oldest_charge = oldest->newer;
+        free(neph_table_remove(&node->charged, oldest->id));
+    }
+}
+
+/* All that is asked, not the nonce alone: a client could use one nonce for every digest. */
+static neph_result charge_id(uint8_t id[NEPH_HASH_SIZE], const neph_node *node,
+                             const neph_wire_request_t *request)
+{
+    neph_hash hash = neph_hash_begin("charge", neph_chain_cluster(&node->ledger.chain));
+    neph_hash_id(&hash, request->client);
+    neph_hash_id(&hash, request->key);
+    neph_hash_bytes(&hash, NEPH_SPAN_OF(request->nonce));
+    neph_hash_bytes(&hash, request->digest);
+    neph_hash_bytes(&hash, request->path);
+    neph_hash_bytes(&hash, request->peer);
+    return neph_hash_end(&hash, id);
+}
+
+static neph_result remember(bool *is_retry, neph_node *node, const neph_wire_request_t *request)
+{
+    uint8_t id[NEPH_HASH_SIZE];
+    NEPH_TRY(charge_id(id, node, request));
+    forget_old_charges(node);
+    neph_charge *charge = neph_table_find(&node->charged, id);
+    *is_retry = charge && charge->retries < FREE_RETRIES;
+    if (charge) {
+        charge->retries += *is_retry;
+        return NEPH_OK;
+    }
+    charge = calloc(1, sizeof *charge);
+    NEPH_REQUIRE(charge, NEPH_ERR_MEMORY);
+    neph_id_copy(charge->id, id);
+    charge->expiry_ms = node->step.now.steady_ms + (request->expiry_ms - node->step.now.wall_ms);
+    if (neph_table_insert(&node->charged, charge) != NEPH_OK) {
+        free(charge);
+        return NEPH_ERR_MEMORY;
+    }
+    *(node->oldest_charge ? &node->newest_charge->newer : &node->oldest_charge) = charge;
+    node->newest_charge = charge;
+    return NEPH_OK;
+}
+
+static void count_one(neph_node *node, meter m)
+{
+    if (++m.usage->count <= m.usage->stored_count)
+        return;
+    m.usage->stored_count = m.usage->count + m.limit->count / ROUNDING;
+    neph_journal_note(&node->resharing.journal, NEPH_ROW_USAGE, m.usage->id);
+}
+
+neph_result neph_usage_charge(neph_node *node, const neph_admitted *admitted)
+{
+    const neph_ledger_key *key = admitted->key;
+    const uint8_t *client = admitted->request.client;
+    meter meters[2];
+    size_t count = 0;
+    NEPH_TRY(add_meter(meters, &count, node,
+                       neph_ledger_record(&node->ledger, NEPH_WIRE_RECORD_LIMIT, key->id, NULL, 0),
+                       key->id, neph_ledger_trip_sequence(key)));
+    NEPH_TRY(add_meter(meters, &count, node,
+                       neph_ledger_record(&node->ledger, NEPH_WIRE_RECORD_LIMIT, NULL, client, 0),
+                       client, 0));
+    for (size_t i = 0; i < count; i++) {
+        if (meters[i].usage->count < meters[i].limit->count)
+            continue;
+        if (meters[i].limit->suspend)
+            trip(node, key);
+        return NEPH_ERR_RATE;
+    }
+
+    bool is_retry = false;
+    if (count > 0)
+        NEPH_TRY(remember(&is_retry, node, &admitted->request));
+    for (size_t i = 0; i < count && !is_retry; i++)
+        count_one(node, meters[i]);
+    return NEPH_OK;
+}

@@ -1,0 +1,28 @@
+/* Rate limits. Each node counts for itself, in periods that start with the first request after the
+ * last period has ended.
+ *
+ * No request waits for the disk. A count is stored rounded up, by at most a 64th of its limit, and
+ * stored again only when it passes that figure. */
+#ifndef NEPH_NODE_CORE_USAGE_H
+#define NEPH_NODE_CORE_USAGE_H
+
+#include "node/core/requests.h"
+
+typedef struct neph_usage {
+    uint8_t id[NEPH_HASH_SIZE]; /* of a key or a client */
+    int64_t start_ms;
+    uint64_t count, stored_count;
+    uint64_t epoch; /* changes when a key that its limit suspends is resumed, and ends the period */
+} neph_usage;
+
+/* Counts the request against the limits of its key and its client, or refuses it with
+ * NEPH_ERR_RATE. A request that comes again is not counted again; but nothing is answered once a
+ * limit is used up, since a retry cannot be told from a replay. */
+NEPH_CHECK neph_result neph_usage_charge(neph_node *node, const neph_admitted *admitted);
+
+/* Finds or makes a count. NULL for want of memory. */
+neph_usage *neph_usage_of(neph_node *node, const uint8_t id[NEPH_HASH_SIZE]);
+
+void neph_usage_free(neph_node *node);
+
+#endif
