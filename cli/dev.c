@@ -302,7 +302,7 @@ const neph_command neph_command_dev_up = {
                 {"threshold", "T", .help = "by default the largest with 2T+1 <= N"},
                 {"combiners", "N", .help = "1 by default"},
                 {"reshare-every", "TIME", .help = "from 50ms, or off; 60s by default"},
-                {"backend", "NAME", .help = "plain (the default) or sgx-sim"}},
+                {"backend", "NAME", .help = "plain (the default), sgx-sim, or mixed for both"}},
     .run = up};
 
 const neph_command neph_command_dev_down = {.name = "dev down",

@@ -9,12 +9,18 @@
 #include "config/client.h"
 #include "config/duration.h"
 #include "config/settings.h"
+#include "protocol/attestation.h"
 
 #define FORMAT 1
 #define LOWEST_PORT 20000
 #define PORT_ATTEMPTS 1000
 
-const char *const neph_dev_backends[] = {"plain", "sgx-sim", NULL};
+const char *const neph_dev_backends[] = {"plain", "sgx-sim", "mixed", NULL};
+enum {
+    PLAIN,
+    SIMULATED,
+    MIXED
+};
 
 /* The plan. */
 
@@ -129,8 +135,10 @@ static neph_result daemon_folder(neph_path *path, const neph_dev_plan *plan, con
 }
 
 static neph_result add_daemon(neph_wire_document_t *body, const neph_dev_plan *plan,
-                              const char *folder, uint64_t index, neph_error *error)
+                              const char *folder, uint64_t index, neph_span allowlist,
+                              neph_error *error)
 {
+    const size_t backend = plan->backend == MIXED ? (index % 2 ? SIMULATED : PLAIN) : plan->backend;
     const bool is_node = index < plan->nodes;
     char *address =
         is_node ? body->nodes[index].address : body->combiners[index - plan->nodes].address;
@@ -141,7 +149,7 @@ static neph_result add_daemon(neph_wire_document_t *body, const neph_dev_plan *p
     neph_error line = {{0}};
     const neph_result result =
         neph_dev_run_init(&line, is_node ? "node" : "combiner", own.text, address,
-                          is_node ? neph_dev_backends[plan->backend] : NULL);
+                          is_node ? neph_dev_backends[backend] : NULL);
     if (result != NEPH_OK)
         return NEPH_FAIL(error, result, "%s", line.text);
 
@@ -153,6 +161,7 @@ static neph_result add_daemon(neph_wire_document_t *body, const neph_dev_plan *p
     neph_wire_node_t *node = &body->nodes[body->nodes_count++];
     node->id = ++body->last_node_id;
     node->has_identity = true;
+    node->attestation = backend == SIMULATED ? allowlist : NEPH_NO_BYTES;
     return neph_identity_read(&node->identity, line.text, error);
 }
 
@@ -173,8 +182,13 @@ static neph_result make_cluster(neph_client_config *administrator, const neph_de
         .approvals = 1,
     };
     NEPH_TRY(neph_random_fill(&neph_system_random, body.cluster, sizeof body.cluster));
+    /* It names no measurement, so that the cluster outlives a rebuild. */
+    const neph_allowlist any = {
+        .format = NEPH_ALLOWLIST_FORMAT, .allow_debug = true, .allow_simulated = true};
+    NEPH_SCOPED_BUFFER(allowlist);
+    NEPH_TRY(neph_wire_encode(&allowlist, NEPH_WIRE(allowlist, &any)));
     for (uint64_t i = 0; i < plan->nodes + plan->combiners; i++)
-        NEPH_TRY(add_daemon(&body, plan, folder, i, error));
+        NEPH_TRY(add_daemon(&body, plan, folder, i, neph_buffer_span(&allowlist), error));
 
     NEPH_SCOPED_BUFFER(draft);
     NEPH_SCOPED_BUFFER(encoded);

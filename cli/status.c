@@ -50,6 +50,19 @@ static void warn_of_member(status *s, const neph_member_health *member)
                                            who.text, off_ms / 1000, ahead ? "ahead of" : "behind"));
 }
 
+static void warn_of_simulations(status *s)
+{
+    neph_node_set simulated = {0};
+    for (size_t i = 0; i < s->health.node_count; i++) {
+        const neph_member_health *member = &s->health.members[i];
+        if (member->report && strcmp(member->report->backend, "sgx-sim") == 0)
+            simulated.ids[simulated.count++] = member->node;
+    }
+    warn_of_set(s, &simulated,
+                simulated.count == 1 ? "runs a simulated enclave, which protects nothing"
+                                     : "run a simulated enclave, which protects nothing");
+}
+
 static void list_warnings(status *s)
 {
     const neph_health *health = &s->health;
@@ -67,6 +80,7 @@ static void list_warnings(status *s)
                                            health->keys_to_move,
                                            health->keys_to_move == 1 ? " has" : "s have"));
     warn_of_set(s, &health->unerased, "left the cluster and may still hold shares");
+    warn_of_simulations(s);
     for (size_t i = 0; i < health->member_count; i++)
         if (health->members[i].report)
             warn_of_member(s, &health->members[i]);
@@ -95,14 +109,14 @@ static json_t *report_json(const neph_wire_report_t *r)
 
 static json_t *node_report_json(const neph_wire_report_t *r)
 {
-    return json_pack("{ss sI sI sI so ss? ss? sI sI sI}", "backend", r->backend,
-                     "keys_without_share", (json_int_t)r->keys_without_share, "keys_to_refresh",
-                     (json_int_t)r->keys_to_refresh, "oldest_live_ms",
-                     (json_int_t)r->oldest_live_ms, "cheaters",
-                     ids_json(r->cheaters, r->cheaters_count), "stalled", unless_empty(r->stalled),
-                     "store_error", unless_empty(r->store_error), "repairs", (json_int_t)r->repairs,
-                     "longest_life_ms", (json_int_t)r->longest_life_ms, "most_signatures",
-                     (json_int_t)r->most_signatures);
+    return json_pack(
+        "{ss sI sI sI so ss? ss? sI sI sI sI}", "backend", r->backend, "enclave_calls",
+        (json_int_t)r->enclave_calls, "keys_without_share", (json_int_t)r->keys_without_share,
+        "keys_to_refresh", (json_int_t)r->keys_to_refresh, "oldest_live_ms",
+        (json_int_t)r->oldest_live_ms, "cheaters", ids_json(r->cheaters, r->cheaters_count),
+        "stalled", unless_empty(r->stalled), "store_error", unless_empty(r->store_error), "repairs",
+        (json_int_t)r->repairs, "longest_life_ms", (json_int_t)r->longest_life_ms,
+        "most_signatures", (json_int_t)r->most_signatures);
 }
 
 static json_t *members_json(const neph_member_health *members, size_t count)

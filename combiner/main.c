@@ -2,6 +2,7 @@
 #include "combiner/combiner.h"
 #include "config/cluster_file.h"
 #include "config/key_file.h"
+#include "oe_enclave/verifier.h"
 #include "service/daemon.h"
 #include "service/host.h"
 #include "service/log.h"
@@ -85,6 +86,7 @@ static neph_result serve(const char *path, neph_error *error)
     NEPH_TRY(neph_identity_file_read(&it.self, config.daemon.identity_file.text, error));
     NEPH_TRY(neph_daemon_read_documents(&documents, &config.daemon, error));
     NEPH_TRY(neph_tls_create(&it.channels, it.self));
+    it.channels->verifier = neph_sgx_verifier;
     const neph_combiner_settings settings = {it.self, it.channels, &neph_system_random,
                                              neph_buffer_span(&documents), config.prefetch};
     NEPH_TRY(neph_combiner_create(&it.machine, &settings, error));

@@ -11,6 +11,7 @@ typedef struct neph_node_config {
     neph_daemon_config daemon;
     const neph_backend *backend;
     neph_path state, seal_key;
+    neph_path enclave; /* empty for the one that came with the program */
 } neph_node_config;
 
 /* A process opens one backend once. Its other calls are those of node/core/node.h. */
@@ -27,12 +28,21 @@ struct neph_backend {
 
     /* After the machine is freed, and after an `open` that failed. */
     void (*close)(void);
+
+    /* Logs what protects the secrets, and how many keys there is room for. */
+    void (*announce)(const neph_memory *memory);
+
+    /* What to do about an identity that does not open. */
+    const char *remedy;
 };
 
 /* The core in the daemon's own process, sealing under the key in a file. */
 extern const neph_backend neph_plain_backend;
 
-/* A backend that this build lacks is an error, never a fallback. */
+/* The core in an enclave. One that this build or this machine lacks fails to open: there is no
+ * fallback. */
+extern const neph_backend neph_sgx_backend, neph_sgx_sim_backend;
+
 NEPH_CHECK neph_result neph_backend_find(const neph_backend **backend, const char *name,
                                          neph_error *error);
 

@@ -17,9 +17,11 @@ static neph_result read_backend(void *target, neph_value value, neph_error *erro
 
 static neph_result configure(neph_node_config *config, const char *path, neph_error *error)
 {
+    config->enclave.text[0] = '\0';
     const neph_setting own[] = {
         {"backend", read_backend, &config->backend, .fallback = "plain"},
         {"seal_key", neph_setting_path, &config->seal_key, .fallback = "seal.key"},
+        {"enclave", neph_setting_path, &config->enclave, .optional = true},
         {"state", neph_setting_path, &config->state, .fallback = "state"},
     };
     return neph_daemon_configure(&program, &config->daemon, path, own, NEPH_COUNT(own), error);
@@ -73,10 +75,8 @@ static neph_result read_identity(parts *it, const neph_node_config *config, neph
     const neph_result result =
         it->backend->read_identity(neph_buffer_span(&it->sealed_identity), &it->identity);
     if (result == NEPH_ERR_SEALED)
-        return NEPH_FAIL(error, result,
-                         "the identity %s does not open: restore the seal key and the backend "
-                         "that it was made with",
-                         path);
+        return NEPH_FAIL(error, result, "the identity %s does not open: %s", path,
+                         it->backend->remedy);
     return result;
 }
 
@@ -122,7 +122,7 @@ static neph_result serve(const char *path, neph_error *error)
 
     NEPH_TRY(neph_host_open(&it.host, &it.machine, &it.storage, error));
     NEPH_TRY(neph_host_start(it.host, config.daemon.listen, error));
-    neph_memory_log(&it.memory);
+    it.backend->announce(&it.memory);
     neph_say(NEPH_LOG_INFO, "nephele-node " NEPH_RELEASE " is listening on %s, backend %s",
              config.daemon.listen, it.backend->name);
     NEPH_TRY(neph_host_run(it.host, error));

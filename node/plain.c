@@ -5,6 +5,7 @@
 #include "config/key_file.h"
 #include "node/backend.h"
 #include "node/core/node.h"
+#include "oe_enclave/verifier.h"
 #include "protocol/box.h"
 
 #define KIND "seal-key"
@@ -22,7 +23,9 @@ static neph_result unseal(void *key, const char *name, neph_span sealed, neph_bu
 static neph_result make_channels(void *key, const neph_self *self, neph_channels **channels)
 {
     (void)key;
-    return neph_tls_create(channels, self);
+    NEPH_TRY(neph_tls_create(channels, self));
+    (*channels)->verifier = neph_sgx_verifier;
+    return NEPH_OK;
 }
 
 static neph_platform platform = {.backend = "plain",
@@ -80,5 +83,8 @@ static void close_plain(void)
     platform.context = NULL;
 }
 
-const neph_backend neph_plain_backend = {"plain",       open_plain, make_identity,
-                                         read_identity, create,     close_plain};
+const neph_backend neph_plain_backend = {
+    "plain",         open_plain,
+    make_identity,   read_identity,
+    create,          close_plain,
+    neph_memory_log, "restore the seal key and the backend that it was made with"};

@@ -26,6 +26,7 @@ static neph_result handle_report(void *owner, neph_peer *peer, const neph_frame 
     neph_mesh_report(node->mesh, &report);
     neph_resharing_report(&node->resharing, &report);
     snprintf(report.backend, sizeof report.backend, "%s", node->platform->backend);
+    report.enclave_calls = node->platform->enclave_calls;
     report.signatures = node->signatures;
     neph_mesh_send(node->mesh, peer, NEPH_WIRE_REPORT, frame->tag, NEPH_WIRE(report, &report));
     return NEPH_OK;

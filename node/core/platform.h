@@ -7,8 +7,9 @@
 typedef struct neph_platform {
     const char *backend; /* its name in reports */
     const neph_random *random;
-    uint32_t max_keys;     /* as many as its memory holds, up to NEPH_MAX_KEYS */
-    bool (*is_full)(void); /* whether memory is too short for more all the same; may be NULL */
+    uint32_t max_keys;      /* as many as its memory holds, up to NEPH_MAX_KEYS */
+    bool (*is_full)(void);  /* whether memory is too short for more all the same; may be NULL */
+    uint64_t enclave_calls; /* so far, for reports */
     void *context;
 
     /* Both append to `out`. A blob opens only under the name that it was sealed with. */

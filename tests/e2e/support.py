@@ -245,7 +245,7 @@ class Cluster:
         """A fresh one, made by `init` and pinned to this cluster, but neither started nor a member.
         It has an `identity` and an `address` for a document to name."""
         daemon = self._daemon(f"{role}-{self._all(role)[-1].id + 1}")
-        backend = ["--backend", BACKEND] if role == "node" else []
+        backend = ["--backend", BACKEND.replace("mixed", "sgx-sim")] if role == "node" else []
         run(daemon.program, "init", daemon.folder, "--listen", f"127.0.0.1:{free_port()}", *backend,
             "--cluster", self.file, "--fingerprint", self.fingerprint)
         return daemon

@@ -1,0 +1,34 @@
+/* What the host may ask of the enclave. Both sides include this.
+ *
+ * A call returns a neph_result and the size of its answer. An answer that does not fit the host's
+ * room is kept for NEPH_CALL_COLLECT, until the next call of another kind. */
+#ifndef NEPH_OE_ENCLAVE_CALLS_H
+#define NEPH_OE_ENCLAVE_CALLS_H
+
+#include <stdint.h>
+
+/* An image is upgraded apart from its host, so the two compare this. */
+#define NEPH_CALLS_FORMAT 1
+
+/* Beside each: its input, then its answer. After a failure the answer is a line of text or nothing,
+ * except for a step, whose actions say why. */
+typedef enum neph_call_operation {
+    NEPH_CALL_OPEN = 1,          /* the image's Claims, for a simulation; neph_enclave_facts */
+    NEPH_CALL_MAKE_IDENTITY = 2, /* nothing; the public identity, then the sealed one */
+    NEPH_CALL_READ_IDENTITY = 3, /* the sealed identity; the public one */
+    NEPH_CALL_CREATE = 4,        /* two entries, the sealed identity and the documents; nothing */
+    NEPH_CALL_STEP = 5,          /* a batch of events; a batch of actions */
+    NEPH_CALL_COLLECT = 6,       /* nothing; the last answer */
+    NEPH_CALL_CLOSE = 7          /* nothing; nothing. It wipes every secret */
+} neph_call_operation;
+
+#define NEPH_MAX_CALL_INPUT (16 * 1024 * 1024)
+
+typedef struct neph_enclave_facts {
+    uint32_t format;
+    uint32_t simulated;
+    uint32_t heap_mib;
+    uint32_t max_keys;
+} neph_enclave_facts;
+
+#endif
