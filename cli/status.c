@@ -110,7 +110,7 @@ static json_t *report_json(const neph_wire_report_t *r)
 static json_t *node_report_json(const neph_wire_report_t *r)
 {
     return json_pack(
-        "{ss sI sI sI so ss? ss? sI sI sI sI}", "backend", r->backend, "enclave_calls",
+        "{ss sI sI sI sI so ss? ss? sI sI sI}", "backend", r->backend, "enclave_calls",
         (json_int_t)r->enclave_calls, "keys_without_share", (json_int_t)r->keys_without_share,
         "keys_to_refresh", (json_int_t)r->keys_to_refresh, "oldest_live_ms",
         (json_int_t)r->oldest_live_ms, "cheaters", ids_json(r->cheaters, r->cheaters_count),
