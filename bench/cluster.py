@@ -9,9 +9,10 @@ import signal
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from bench.delay import delayed
 from bench.programs import MODULE, NEPHELE, Effort, Failure, Window, Word, load, run
 
 
@@ -58,6 +59,14 @@ class Cluster:
         if not ended:
             raise Failure(f"{process} does not stop")
 
+    def configure(self, process: str, setting: str, value: str) -> str:
+        """Takes effect at the process's next start. Returns the value that was set, or ""."""
+        path = self.folder / process / f"{process.split('-')[0]}.conf"
+        text = path.read_text()
+        line = re.compile(rf"^{setting} *= *(.*)\n", re.M)
+        path.write_text(f"{line.sub('', text)}{setting} = {value}\n")
+        return "".join(line.findall(text))
+
     def wait_until_current(self) -> None:
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
@@ -67,21 +76,32 @@ class Cluster:
             time.sleep(0.1)
         raise Failure("a node stays behind")
 
-    def load(self, key: str | None, threads: int, effort: Effort) -> Window:
+    def load(self, key: str | None, threads: int, effort: Effort, rate: float = 0,
+             may_fail: bool = False) -> Window:
         """Through libnephele, with one key or with all in turn."""
         chosen = ["--key", key] if key else []
-        return load(["--config", self.config, *chosen], threads, effort, self.pids())
+        return load(["--config", self.config, *chosen], threads, effort, self.pids(),
+                    may_fail=may_fail, rate=rate)
 
     def load_module(self, key: str, threads: int, effort: Effort) -> Window:
         return load(["--module", MODULE, "--key", key], threads, effort, self.pids(), self.env)
 
 
 @contextmanager
-def cluster(t: int = 1, n: int = 3, reshare_every: str = "off") -> Iterator[Cluster]:
-    with tempfile.TemporaryDirectory(prefix="nephele-bench-") as folder:
+def cluster(t: int = 1, n: int = 3, reshare_every: str = "off", delay_ms: float = 0,
+            backend: str = "plain", prefetch: bool = True) -> Iterator[Cluster]:
+    """`delay_ms` is added to the round trip of every link that ends at a node."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nephele-bench-"))
         made = Cluster(Path(folder) / "cluster", n)
-        try:
-            made.start("--nodes", n, "--threshold", t, "--reshare-every", reshare_every)
-            yield made
-        finally:
-            run(NEPHELE, "dev", "down", made.folder, check=False)
+        stack.callback(run, NEPHELE, "dev", "down", made.folder, check=False)
+        made.start("--nodes", n, "--threshold", t, "--reshare-every", reshare_every,
+                   "--backend", backend)
+        if delay_ms or not prefetch:
+            run(NEPHELE, "dev", "down", made.folder)
+            made.configure("combiner-1", "prefetch", "on" if prefetch else "off")
+            for node in made.processes[:-1] if delay_ms else []:
+                port = int(made.configure(node, "listen", "").rpartition(":")[2])
+                made.configure(node, "listen", stack.enter_context(delayed(port, delay_ms / 1000)))
+            made.start()
+        yield made

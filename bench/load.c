@@ -1,238 +1,201 @@
-/* The load generator: threads that each sign as fast as they are answered.
+/* The load generator: runs cli/load.h against a cluster, a PKCS#11 module or a TLS server.
  *
- * It counts the signatures that end within one window, after a warm-up, and reads the CPU clocks of
- * the watched processes at the window's ends. Afterwards it verifies them all, and prints JSON. */
+ * It reads the CPU clocks of the watched processes at both ends of the window. Afterwards it has
+ * OpenSSL verify every signature that was counted, and prints JSON. */
 #include <getopt.h>
 #include <jansson.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "bench/reference.h"
 
-#define MAX_THREADS 8192
 #define MAX_SECONDS 600
+#define MAX_RATE 1e7
 #define MAX_WATCHED 64
-#define STACK_SIZE (1024 * 1024)
 
 static const char usage[] =
-    "load [--config FILE [--key NAME] | --module FILE --key LABEL [--pin PIN]]\n"
-    "     [--threads 1] [--warm-up 0.5] [--seconds 2] [--watch PID]...\n"
+    "load [--config FILE [--key NAME] | --module FILE --key LABEL [--pin PIN]\n"
+    "      | --port PORT --certificate FILE]\n"
+    "     [--threads 1] [--rate PER_SECOND] [--warm-up 0.5] [--seconds 2] [--watch PID]...\n"
     "Without --key it takes turns with every key; with nothing to sign it prints only the unit.";
 
+/* CPU clocks, the first of them this process's. */
+typedef struct stopwatch {
+    clockid_t clocks[1 + MAX_WATCHED];
+    double spent[1 + MAX_WATCHED];
+    size_t count;
+} stopwatch;
+
 typedef struct settings {
-    const char *config, *module, *key, *pin;
-    size_t threads;
-    double warm_up, seconds;
-    clockid_t watched[MAX_WATCHED];
-    size_t watched_count;
+    const char *config, *module, *key, *pin, *certificate;
+    uint16_t port;
+    neph_load load;
+    stopwatch cpu;
 } settings;
 
 typedef struct sample {
     uint8_t digest[DIGEST_SIZE], signature[MAX_RAW_SIGNATURE];
     size_t key;
-    double latency;
 } sample;
 
-typedef struct worker {
-    pthread_t thread;
-    size_t number;
+/* One for each thread. */
+typedef struct signer {
     const target *target;
-    sample *samples;
-    size_t count, capacity, failures;
-    char first_failure[256];
-} worker;
+    void *session;
+    size_t turn;
+    sample last, *samples;
+    size_t count, capacity;
+    pthread_t verifier;
+} signer;
 
-static _Atomic enum {
-    WARMING,
-    MEASURING,
-    OVER
-} phase;
-
-static void record(worker *self, const sample *made, const char *failure)
+static const char *sign(void *signers, size_t thread, const uint8_t digest[DIGEST_SIZE])
 {
-    if (failure) {
-        if (self->failures++ == 0)
-            (void)snprintf(self->first_failure, sizeof self->first_failure, "%s", failure);
-        return;
-    }
-    if (self->count == self->capacity) {
-        self->capacity = 2 * self->capacity + 64;
-        self->samples = must_resize(self->samples, self->capacity, sizeof *made);
-    }
-    self->samples[self->count++] = *made;
+    signer *self = (signer *)signers + thread;
+    const target *with = self->target;
+    self->last.key = with->key_count ? self->turn++ % with->key_count : 0;
+    memcpy(self->last.digest, digest, DIGEST_SIZE);
+    return with->sign(self->session, self->last.key, digest, self->last.signature);
 }
 
-static void *work(void *argument)
+static void keep(void *signers, size_t thread)
 {
-    worker *self = argument;
-    void *session = self->target->open_session();
-    for (size_t turn = 0; phase != OVER; turn++) {
-        /* No two digests are alike, and the threads start at keys far apart. */
-        const size_t words[] = {turn, self->number};
-        sample made = {.key = (turn + self->number * 7919) % self->target->key_count};
-        memset(made.digest, 0x5a, sizeof made.digest);
-        memcpy(made.digest, words, sizeof words);
-
-        const double start = clock_seconds(CLOCK_MONOTONIC);
-        const char *failure = self->target->sign(session, made.key, made.digest, made.signature);
-        made.latency = clock_seconds(CLOCK_MONOTONIC) - start;
-        if (phase == MEASURING)
-            record(self, &made, failure);
+    signer *self = (signer *)signers + thread;
+    if (self->count == self->capacity) {
+        self->capacity = 2 * self->capacity + 64;
+        self->samples = must_resize(self->samples, self->capacity, sizeof *self->samples);
     }
+    self->samples[self->count++] = self->last;
+}
+
+static void *verify(void *argument)
+{
+    const signer *self = argument;
+    for (const sample *made = self->samples; made < self->samples + self->count; made++)
+        demand(
+            reference_verifies(self->target->public_keys[made->key], made->digest, made->signature),
+            "a signature", "it does not verify");
     return NULL;
 }
 
-static void pause_for(double seconds)
+static void verify_all(signer *signers, size_t threads)
 {
-    const time_t whole = (time_t)seconds;
-    nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
-}
-
-static void set_real(json_t *report, const char *name, double value)
-{
-    json_object_set_new(report, name, json_real(value));
-}
-
-static void measure_window(const settings *given, json_t *report)
-{
-    double watched[MAX_WATCHED];
-    for (size_t n = 0; n < given->watched_count; n++)
-        watched[n] = clock_seconds(given->watched[n]);
-    const double own = clock_seconds(CLOCK_PROCESS_CPUTIME_ID);
-    const double start = clock_seconds(CLOCK_MONOTONIC);
-    phase = MEASURING;
-    pause_for(given->seconds);
-    phase = OVER;
-    set_real(report, "seconds", clock_seconds(CLOCK_MONOTONIC) - start);
-    set_real(report, "own_cpu", clock_seconds(CLOCK_PROCESS_CPUTIME_ID) - own);
-    json_t *spent = json_array();
-    for (size_t n = 0; n < given->watched_count; n++)
-        json_array_append_new(spent, json_real(clock_seconds(given->watched[n]) - watched[n]));
-    json_object_set_new(report, "watched_cpu", spent);
-}
-
-static int compare_seconds(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static void judge(const worker *workers, size_t threads, json_t *report)
-{
-    double *latencies = NULL;
-    size_t count = 0, failures = 0;
-    const char *failure = "";
-    for (const worker *one = workers; one < workers + threads; one++) {
-        latencies = must_resize(latencies, count + one->count, sizeof *latencies);
-        for (const sample *made = one->samples; made < one->samples + one->count; made++) {
-            demand(reference_verifies(one->target->public_keys[made->key], made->digest,
-                                      made->signature),
-                   "a signature", "it does not verify");
-            latencies[count++] = made->latency;
-        }
-        failures += one->failures;
-        if (one->failures > 0)
-            failure = one->first_failure;
-    }
-    demand(count > 0, "nothing was signed", failures > 0 ? failure : "the window is too short");
-    qsort(latencies, count, sizeof *latencies, compare_seconds);
-    set_real(report, "p50", latencies[count / 2]);
-    set_real(report, "p99", latencies[count * 99 / 100]);
-    json_object_set_new(report, "signatures", json_integer((json_int_t)count));
-    json_object_set_new(report, "failures", json_integer((json_int_t)failures));
-    json_object_set_new(report, "failure", json_string(failure));
-    free(latencies);
-}
-
-static void run(const settings *given, const target *signer, json_t *report)
-{
-    worker *workers = must_resize(NULL, given->threads, sizeof *workers);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    const double unit_before = reference_unit();
-    for (size_t n = 0; n < given->threads; n++) {
-        workers[n] = (worker){.number = n, .target = signer};
-        const int failure = pthread_create(&workers[n].thread, &attributes, work, &workers[n]);
+    for (signer *one = signers; one < signers + threads; one++) {
+        const int failure = pthread_create(&one->verifier, NULL, verify, one);
         demand(failure == 0, "cannot start a thread", strerror(failure));
     }
-    pause_for(given->warm_up);
-    measure_window(given, report);
-    for (size_t n = 0; n < given->threads; n++)
-        pthread_join(workers[n].thread, NULL);
-    set_real(report, "unit", (unit_before + reference_unit()) / 2);
-    judge(workers, given->threads, report);
-    for (size_t n = 0; n < given->threads; n++)
-        free(workers[n].samples);
-    free(workers);
+    for (signer *one = signers; one < signers + threads; one++) {
+        pthread_join(one->verifier, NULL);
+        free(one->samples);
+    }
 }
 
-static double number_within(const char *text, double least, double most)
+/* The second reading leaves the time since the first. */
+static void read_clocks(void *context)
 {
-    char *end;
-    const double number = strtod(text, &end);
-    demand(end != text && !*end && number >= least && number <= most, text,
-           "not a number within the limits");
-    return number;
+    stopwatch *cpu = context;
+    for (size_t n = 0; n < cpu->count; n++)
+        cpu->spent[n] = clock_seconds(cpu->clocks[n]) - cpu->spent[n];
 }
 
-static void watch(settings *given, const char *pid)
+static json_t *report(const neph_load_outcome *outcome, const stopwatch *cpu, double unit)
 {
-    demand(given->watched_count < MAX_WATCHED, pid, "too many processes to watch");
+    json_t *watched = json_array();
+    for (size_t n = 1; n < cpu->count; n++)
+        json_array_append_new(watched, json_real(cpu->spent[n]));
+    return json_pack("{sf sI sI ss sf sf sf sf so}", "seconds", outcome->seconds, "signatures",
+                     (json_int_t)outcome->signatures, "failures", (json_int_t)outcome->failures,
+                     "failure", outcome->failure.text, "p50", outcome->p50, "p99", outcome->p99,
+                     "unit", unit, "own_cpu", cpu->spent[0], "watched_cpu", watched);
+}
+
+static json_t *run(settings *given, target with)
+{
+    const size_t threads = given->load.threads;
+    signer *signers = must_resize(NULL, threads, sizeof *signers);
+    /* The threads start at keys far apart. */
+    for (size_t n = 0; n < threads; n++)
+        signers[n] = (signer){.target = &with, .session = with.open_session(), .turn = n * 7919};
+    given->load.on_edge = read_clocks;
+    given->load.context = &given->cpu;
+
+    neph_load_outcome outcome;
+    neph_error error = {"out of memory"};
+    const neph_load_target callbacks = {signers, sign, with.key_count ? keep : NULL};
+    const double unit_before = reference_unit();
+    demand(neph_load_run(&outcome, given->load, callbacks, &error) == NEPH_OK, "cannot go on",
+           error.text);
+    const double unit = (unit_before + reference_unit()) / 2;
+    demand(outcome.signatures > 0, "nothing was signed",
+           outcome.failures > 0 ? outcome.failure.text : "the window is too short");
+    verify_all(signers, threads);
+    free(signers);
+    return report(&outcome, &given->cpu, unit);
+}
+
+static void watch(stopwatch *cpu, const char *pid)
+{
+    demand(cpu->count <= MAX_WATCHED, pid, "too many processes to watch");
     demand(clock_getcpuclockid((pid_t)number_within(pid, 1, INT32_MAX),
-                               &given->watched[given->watched_count++]) == 0,
+                               &cpu->clocks[cpu->count++]) == 0,
            pid, "no such process");
+}
+
+static void read_option(settings *given, int option)
+{
+    demand(option != '?', "usage", usage);
+    if (option == 'c')
+        given->config = optarg;
+    else if (option == 'm')
+        given->module = optarg;
+    else if (option == 'k')
+        given->key = optarg;
+    else if (option == 'p')
+        given->pin = optarg;
+    else if (option == 'o')
+        given->port = (uint16_t)number_within(optarg, 1, UINT16_MAX);
+    else if (option == 'e')
+        given->certificate = optarg;
+    else if (option == 't')
+        given->load.threads = (size_t)number_within(optarg, 1, NEPH_LOAD_MAX_THREADS);
+    else if (option == 'r')
+        given->load.rate = number_within(optarg, 0, MAX_RATE);
+    else if (option == 'u')
+        given->load.warm_up = number_within(optarg, 0, MAX_SECONDS);
+    else if (option == 's')
+        given->load.seconds = number_within(optarg, 0, MAX_SECONDS);
+    else
+        watch(&given->cpu, optarg);
 }
 
 static settings parse(int count, char **words)
 {
-    static const struct option options[] = {{"config", required_argument, NULL, 'c'},
-                                            {"module", required_argument, NULL, 'm'},
-                                            {"key", required_argument, NULL, 'k'},
-                                            {"pin", required_argument, NULL, 'p'},
-                                            {"threads", required_argument, NULL, 't'},
-                                            {"warm-up", required_argument, NULL, 'u'},
-                                            {"seconds", required_argument, NULL, 's'},
-                                            {"watch", required_argument, NULL, 'w'},
-                                            {0}};
-    settings given = {.threads = 1, .warm_up = 0.5, .seconds = 2};
-    for (int option; (option = getopt_long(count, words, "", options, NULL)) != -1;) {
-        demand(option != '?', "usage", usage);
-        if (option == 'c')
-            given.config = optarg;
-        else if (option == 'm')
-            given.module = optarg;
-        else if (option == 'k')
-            given.key = optarg;
-        else if (option == 'p')
-            given.pin = optarg;
-        else if (option == 't')
-            given.threads = (size_t)number_within(optarg, 1, MAX_THREADS);
-        else if (option == 'u')
-            given.warm_up = number_within(optarg, 0, MAX_SECONDS);
-        else if (option == 's')
-            given.seconds = number_within(optarg, 0, MAX_SECONDS);
-        else
-            watch(&given, optarg);
-    }
-    demand(optind == count && (!given.module || (given.key && !given.config)), "usage", usage);
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'},  {"module", required_argument, NULL, 'm'},
+        {"key", required_argument, NULL, 'k'},     {"pin", required_argument, NULL, 'p'},
+        {"port", required_argument, NULL, 'o'},    {"certificate", required_argument, NULL, 'e'},
+        {"threads", required_argument, NULL, 't'}, {"rate", required_argument, NULL, 'r'},
+        {"warm-up", required_argument, NULL, 'u'}, {"seconds", required_argument, NULL, 's'},
+        {"watch", required_argument, NULL, 'w'},   {0}};
+    settings given = {.load = {.threads = 1, .warm_up = 0.5, .seconds = 2},
+                      .cpu = {.clocks = {CLOCK_PROCESS_CPUTIME_ID}, .count = 1}};
+    for (int option; (option = getopt_long(count, words, "", options, NULL)) != -1;)
+        read_option(&given, option);
+    demand(optind == count && !!given.config + !!given.module + !!given.port <= 1 &&
+               (!given.module || given.key) && !given.port == !given.certificate,
+           "usage", usage);
     return given;
 }
 
 int main(int count, char **words)
 {
-    const settings given = parse(count, words);
-    json_t *report = json_object();
-    if (given.module || given.config) {
-        const target signer = given.module ? target_of_module(given.module, given.pin, given.key)
-                                           : target_of_cluster(given.config, given.key);
-        run(&given, &signer, report);
-    } else {
-        set_real(report, "unit", reference_unit());
-    }
-    demand(json_dumpf(report, stdout, 0) == 0 && puts("") >= 0, "cannot print", "output failed");
-    json_decref(report);
+    settings given = parse(count, words);
+    if (given.config)
+        print_json(run(&given, target_of_cluster(given.config, given.key)));
+    else if (given.module)
+        print_json(run(&given, target_of_module(given.module, given.pin, given.key)));
+    else if (given.port)
+        print_json(run(&given, target_of_server(given.port, given.certificate)));
+    else
+        print_json(json_pack("{sf}", "unit", reference_unit()));
     return 0;
 }

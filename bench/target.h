@@ -1,4 +1,4 @@
-/* Something that signs: a cluster through libnephele, or any PKCS#11 module. */
+/* Something that signs: a cluster through libnephele, any PKCS#11 module, or a TLS server. */
 #ifndef NEPH_BENCH_TARGET_H
 #define NEPH_BENCH_TARGET_H
 
@@ -6,12 +6,13 @@
 #include <stdint.h>
 
 #include "bench/demand.h"
+#include "cli/load.h"
 
-#define DIGEST_SIZE 32
+#define DIGEST_SIZE NEPH_LOAD_DIGEST_SIZE
 #define MAX_RAW_SIGNATURE 96
 
 typedef struct target {
-    size_t key_count;
+    size_t key_count; /* 0 if `sign` checks the signature itself, and writes none */
     EVP_PKEY **public_keys;
 
     /* What one thread needs for itself. */
@@ -27,5 +28,8 @@ target target_of_cluster(const char *config, const char *key_name);
 
 /* The key with this label, in the first token that has one. */
 target target_of_module(const char *path, const char *pin, const char *label);
+
+/* Full TLS 1.3 handshakes with a server on loopback, which must hold this certificate's key. */
+target target_of_server(uint16_t port, const char *certificate);
 
 #endif

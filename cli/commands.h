@@ -24,6 +24,7 @@ NEPH_COMMAND(key_certificate)
 /* Keeping a cluster. */
 NEPH_COMMAND(reshare)
 NEPH_COMMAND(schedule)
+NEPH_COMMAND(bench)
 NEPH_COMMAND(cluster_create)
 NEPH_COMMAND(cluster_show)
 NEPH_COMMAND(cluster_export)

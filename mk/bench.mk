@@ -3,7 +3,8 @@
 LOAD_GENERATOR := $(BUILD)/bench/load
 
 # It uses the shared library, as any other program would.
-$(LOAD_GENERATOR): $(call objects,$(wildcard bench/*.c)) $(BUILD)/lib/libnephele.so
+$(LOAD_GENERATOR): $(call objects,bench/load.c bench/reference.c $(wildcard bench/target_*.c) \
+    cli/load.c base/bytes.c base/result.c base/secret.c) $(BUILD)/lib/libnephele.so
 	@mkdir -p $(@D)
 	@echo "LD $@"
 	@$(LINK) -o $@ $(filter %.o,$^) -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lnephele $(LIBS)
