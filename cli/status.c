@@ -101,10 +101,11 @@ static const char *unless_empty(const char *text)
 
 static json_t *report_json(const neph_wire_report_t *r)
 {
-    return json_pack("{ss sI sI so sI sI sI}", "release", r->release, "document_version",
+    return json_pack("{ss sI sI so sI sI sI sI}", "release", r->release, "document_version",
                      (json_int_t)r->document_version, "keys", (json_int_t)r->keys, "reachable",
                      ids_json(r->reachable, r->reachable_count), "clock_ms", (json_int_t)r->wall_ms,
-                     "signatures", (json_int_t)r->signatures, "commits", (json_int_t)r->commits);
+                     "signatures", (json_int_t)r->signatures, "commits", (json_int_t)r->commits,
+                     "sent_bytes", (json_int_t)r->sent_bytes);
 }
 
 static json_t *node_report_json(const neph_wire_report_t *r)

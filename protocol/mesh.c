@@ -114,6 +114,7 @@ static neph_result hand_to_host(neph_mesh *mesh, mesh_connection *connection)
     const neph_entry send = {NEPH_ACTION_SEND, connection->peer.number, NULL,
                              neph_buffer_span(&link->out)};
     const neph_result result = neph_batch_append(mesh->step->actions, send);
+    mesh->sent_bytes += link->out.size;
     /* Ciphertext needs no wiping. */
     link->out.size = 0;
     if (link->out.capacity > NEPH_MAX_MESSAGE / 4)
@@ -415,6 +416,7 @@ void neph_mesh_report(const neph_mesh *mesh, neph_wire_report_t *report)
                                    .forked = neph_chain_fork(&ledger->chain) != NULL,
                                    .starting = neph_mesh_starting(mesh),
                                    .keys = (uint32_t)ledger->live_keys,
+                                   .sent_bytes = mesh->sent_bytes,
                                    .has_schedule = true,
                                    .schedule = neph_ledger_schedule(ledger, NULL)};
     for (uint32_t id = 1; id <= ledger->chain.head->body.last_node_id; id++)

@@ -85,6 +85,7 @@ struct neph_mesh {
     mesh_listing *listings;
 
     uint64_t dials, rounds; /* so far */
+    uint64_t sent_bytes;    /* likewise */
     uint64_t due_ms;        /* the earliest of all timers */
     uint64_t ping_ms;
     uint64_t warn_ms[MESH_CAUSES];

@@ -128,6 +128,7 @@ void neph_resharing_free(neph_resharing *resharing)
 void neph_resharing_tick(neph_resharing *resharing)
 {
     neph_inbox_expire(&resharing->inbox, resharing->step);
+    neph_vault_tick(&resharing->vault);
     neph_erasure_tick(resharing);
     neph_votes_tick(resharing);
     neph_schedule_tick(resharing);
@@ -195,6 +196,6 @@ void neph_resharing_report(neph_resharing *resharing, neph_wire_report_t *report
              (int)sizeof report->store_error - 1, resharing->journal.error.text);
     report->commits = resharing->commits;
     report->repairs = resharing->repairs;
-    report->longest_life_ms = resharing->vault.longest_life_ms;
+    report->longest_life_ms = neph_vault_longest_life(&resharing->vault);
     report->most_signatures = resharing->vault.most_uses;
 }

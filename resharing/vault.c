@@ -115,11 +115,42 @@ static void erase_if_superseded(neph_vault *vault, neph_holding *holding, size_t
     holding->states[index].held = false;
     if (--holding->held == 0)
         neph_secrets_free(&holding->shares);
-    neph_journal_note(vault->journal, NEPH_ROW_VERSION, holding->hash);
 
-    const uint64_t life_ms = (uint64_t)(now_ms(vault) - holding->born_ms);
-    if (life_ms > vault->longest_life_ms)
-        vault->longest_life_ms = life_ms;
+    const uint64_t write = neph_journal_note(vault->journal, NEPH_ROW_VERSION, holding->hash);
+    neph_remains *remains = &vault->remains[write % NEPH_COUNT(vault->remains)];
+    if (!remains->write || holding->born_ms < remains->born_ms)
+        remains->born_ms = holding->born_ms;
+    remains->write = write;
+}
+
+static uint64_t longer(const neph_vault *vault, uint64_t life_ms, int64_t born_ms)
+{
+    const uint64_t age_ms = (uint64_t)(now_ms(vault) - born_ms);
+    return age_ms > life_ms ? age_ms : life_ms;
+}
+
+void neph_vault_tick(neph_vault *vault)
+{
+    for (size_t i = 0; i < NEPH_COUNT(vault->remains); i++) {
+        neph_remains *remains = &vault->remains[i];
+        if (remains->write && remains->write <= vault->journal->durable) {
+            vault->longest_life_ms = longer(vault, vault->longest_life_ms, remains->born_ms);
+            remains->write = 0;
+        }
+    }
+}
+
+uint64_t neph_vault_longest_life(const neph_vault *vault)
+{
+    uint64_t life_ms = vault->longest_life_ms;
+    for (size_t i = 0; i < NEPH_COUNT(vault->remains); i++)
+        if (vault->remains[i].write)
+            life_ms = longer(vault, life_ms, vault->remains[i].born_ms);
+    neph_cursor at = {0};
+    for (const neph_holding *holding; (holding = neph_table_next(&vault->holdings, &at));)
+        if (holding->held > 0)
+            life_ms = longer(vault, life_ms, holding->born_ms);
+    return life_ms;
 }
 
 void neph_vault_sweep_prepared(neph_vault *vault)

@@ -48,13 +48,20 @@ typedef struct neph_holding {
     uint64_t retry_ms; /* after a failed run, other keys go first until then */
 } neph_holding;
 
+/* Shares that are gone from memory, and stay on disk until `write` is durable. */
+typedef struct neph_remains {
+    uint64_t write;  /* zero for none */
+    int64_t born_ms; /* of the oldest */
+} neph_remains;
+
 typedef struct neph_vault {
     const neph_ledger *ledger;
     neph_journal *journal;
     const neph_step *step;
     neph_table holdings;
     neph_holding *prepared;
-    uint64_t longest_life_ms; /* of any erased share */
+    neph_remains remains[2];  /* for the write under way, and the next */
+    uint64_t longest_life_ms; /* of any share that has left the disk */
     uint64_t most_uses;       /* of any share */
 } neph_vault;
 
@@ -80,6 +87,12 @@ void neph_vault_version_dropped(neph_vault *vault, const neph_version *version);
 
 /* Applies the rule to all that is only prepared. */
 void neph_vault_sweep_prepared(neph_vault *vault);
+
+/* Ends the lives of the shares that the latest write took off the disk. */
+void neph_vault_tick(neph_vault *vault);
+
+/* The longest life of any share since the process started, those that go on included. */
+uint64_t neph_vault_longest_life(const neph_vault *vault);
 
 /* Wipes memory, and leaves the store as it is. */
 void neph_vault_free(neph_vault *vault);
