@@ -13,4 +13,4 @@ unit-tests: $(SIMULATOR)
 
 $(SIMULATOR): $(call objects,$(wildcard tests/sim/*.c)) $(TEST_SUPPORT) $(ARCHIVE)
 	@mkdir -p $(@D)
-	@$(LINK) -o $@ $(INPUTS)
+	@$(LINK) -Wl,--wrap=neph_self_sign,--wrap=neph_identity_verify -o $@ $(INPUTS)

@@ -7,7 +7,8 @@
  *     faults.c   crashes, disks, clocks and the network
  *     lies.c     dishonest nodes, and a dishonest combiner
  *     disks.c    what each node's disk holds, and the rules about it
- *     wire.c     the rules about what nodes say */
+ *     wire.c     the rules about what nodes say
+ *     stamps.c   a cheap stand-in for the signatures of identities */
 #ifndef NEPH_TESTS_SIM_H
 #define NEPH_TESTS_SIM_H
 

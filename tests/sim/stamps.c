@@ -1,0 +1,32 @@
+/* Stands in for Ed25519, which would take much of the simulator's time. The linker sends the cores'
+ * calls here. Such a signature binds its signer and its hash; anybody could make it, but no liar in
+ * the simulator does. */
+#include <string.h>
+
+#include "protocol/identity.h"
+
+#define WRAPPING(name) __asm__("__wrap_" #name)
+
+neph_result sim_sign(const neph_self *self, const uint8_t *hash, uint8_t *signature)
+    WRAPPING(neph_self_sign);
+neph_result sim_verify(const neph_identity *signer, const uint8_t *hash, const uint8_t *signature)
+    WRAPPING(neph_identity_verify);
+
+static void stamp(uint8_t *signature, const neph_identity *signer, const uint8_t *hash)
+{
+    memcpy(signature, signer->signing_key, sizeof signer->signing_key);
+    memcpy(signature + sizeof signer->signing_key, hash, NEPH_HASH_SIZE);
+}
+
+neph_result sim_sign(const neph_self *self, const uint8_t *hash, uint8_t *signature)
+{
+    stamp(signature, neph_self_identity(self), hash);
+    return NEPH_OK;
+}
+
+neph_result sim_verify(const neph_identity *signer, const uint8_t *hash, const uint8_t *signature)
+{
+    uint8_t right[NEPH_IDENTITY_SIGNATURE_SIZE];
+    stamp(right, signer, hash);
+    return memcmp(signature, right, sizeof right) == 0 ? NEPH_OK : NEPH_ERR_SIGNATURE;
+}
