@@ -166,7 +166,7 @@ def test_a_change_names_the_node_that_lacks_it(make_cluster):
     assert "Node 3 lacks it" in done.stdout
 
 
-def test_several_administrators_sign_a_file_and_records_outlive_their_signer(make_cluster, tmp_path):
+def test_administrators_sign_a_file_and_records_outlive_their_signer(make_cluster, tmp_path):
     cluster = make_cluster()
     public_key = cluster.create_key("key")
     founder = show(cluster)["administrators"][0]["name"]

@@ -27,7 +27,7 @@ def test_reshare_of_one_key_leaves_the_others(cluster):
     cluster.run("key", "create", "one", "other")
     before = versions(cluster)
     cluster.run("reshare", "one")
-    assert [name for name, version in versions(cluster).items() if version != before[name]] == ["one"]
+    assert {name for name, _ in versions(cluster).items() - before.items()} == {"one"}
     assert_refused(cluster.run("reshare", "nobody", check=False), "nobody")
 
 
