@@ -1,5 +1,6 @@
 """Real clusters on loopback, driven as a user drives them."""
 
+import contextlib
 import ctypes
 import hashlib
 import json
@@ -9,6 +10,7 @@ import re
 import select
 import signal
 import socket
+import sqlite3
 import subprocess
 import threading
 import time
@@ -131,6 +133,25 @@ class Daemon:
         except (OSError, ValueError):
             return False
 
+    def init(self, *flags):
+        """Returns the identity."""
+        backend = ["--backend", BACKEND.replace("mixed", "sgx-sim")] if self.role == "node" else []
+        return run(self.program, "init", self.folder, *backend, *flags).stdout.strip()
+
+    def memory_kib(self, figure):
+        """A figure of /proc/PID/status."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(rf"{figure}:\s*(\d+)", status)[1])
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def rows(self):
+        """The sealed blobs of a node's store, by name."""
+        with contextlib.closing(sqlite3.connect(f"file:{self.state}/store.db?mode=ro", 30,
+                                                uri=True)) as store:
+            return dict(store.execute("SELECT name, sealed FROM rows"))
+
     def log(self):
         path = self.folder / "log"
         return path.read_text(errors="replace") if path.exists() else ""
@@ -212,6 +233,17 @@ class Cluster:
         run("nephele", "dev", "up", self.folder, *flags)
         return self
 
+    def set_up(self, addresses, *flags):
+        """Makes the cluster by hand, and starts nothing. `addresses` has, for each daemon, where it
+        listens and where it is dialled."""
+        members = []
+        for daemon, (listens, dialled) in addresses.items():
+            members += [f"--{daemon.role}", f"{daemon.init('--listen', listens)},{dialled}"]
+        run("nephele", "init", self.folder)
+        self.run("cluster", "create", *members, *flags)
+        for daemon in addresses:
+            daemon.init("--cluster", self.file, "--fingerprint", self.fingerprint)
+
     def destroy(self):
         for daemon in self.nodes + self.combiners:
             daemon.kill()
@@ -245,9 +277,8 @@ class Cluster:
         """A fresh one, made by `init` and pinned to this cluster, but neither started nor a member.
         It has an `identity` and an `address` for a document to name."""
         daemon = self._daemon(f"{role}-{self._all(role)[-1].id + 1}")
-        backend = ["--backend", BACKEND.replace("mixed", "sgx-sim")] if role == "node" else []
-        run(daemon.program, "init", daemon.folder, "--listen", f"127.0.0.1:{free_port()}", *backend,
-            "--cluster", self.file, "--fingerprint", self.fingerprint)
+        daemon.init("--listen", f"127.0.0.1:{free_port()}",
+                    "--cluster", self.file, "--fingerprint", self.fingerprint)
         return daemon
 
     def new_client(self, folder):
@@ -288,6 +319,18 @@ class Cluster:
     def version(self, name):
         return self.json("key", "show", name)["version"]
 
+    def wait_for_refreshes(self, name, count=1):
+        for _ in range(count):
+            version = self.version(name)
+            wait_until(lambda: self.version(name) > version, "a refresh")
+
+    def end_period(self):
+        """Refreshes, and waits until every node has said that it erased what it held before."""
+        ordered = time.monotonic()
+        self.run("reshare")
+        wait_until(lambda: 1000 * (time.monotonic() - ordered) > self.status()["oldest_live_ms"],
+                   "every node to erase")
+
     def sign(self, name, message, *flags):
         return self.run("sign", name, "-", "--out", "-", *flags, input=message, text=False).stdout
 
@@ -306,14 +349,13 @@ class Cluster:
 
 class Load:
     """Within a `with`, signs through one long-lived libnephele client and verifies each signature.
-    `count` is the good ones so far, and `failures` has the text of the others."""
+    `count` and `r_values` are of the good ones so far; `failures` has the text of the others."""
 
-    LONGEST = 1800
     FORMAT_DER = 1
 
-    def __init__(self, config, name, public_key, threads=1, pause=0.002):
-        self.count, self.failures = 0, []
-        self._public_key, self._pause = public_key, pause
+    def __init__(self, config, name, public_key, threads=1, pause=0.002, longest=1800):
+        self.count, self.r_values, self.failures = 0, [], []
+        self._public_key, self._pause, self._longest = public_key, pause, longest
         self._library = library = ctypes.CDLL(str(LIB / "libnephele.so"))
         library.neph_last_error.restype = ctypes.c_char_p
         self._client, self._key = ctypes.c_void_p(), ctypes.create_string_buffer(4096)
@@ -331,9 +373,10 @@ class Load:
                 self.FORMAT_DER, signature, ctypes.byref(size)):
             raise RuntimeError(self._library.neph_last_error().decode())
         verify(self._public_key, signature.raw[:size.value], message)
+        self.r_values.append(utils.decode_dss_signature(signature.raw[:size.value])[0])
 
     def _work(self):
-        deadline = time.monotonic() + self.LONGEST
+        deadline = time.monotonic() + self._longest
         while not self._over.wait(self._pause) and time.monotonic() < deadline:
             try:
                 self._sign()

@@ -2,17 +2,15 @@
 
 import contextlib
 import random
-import re
 import resource
 import socket
 import ssl
-from pathlib import Path
 
 import pytest
 
 import peer
 from peer import Peer, await_end, connect, frame
-from support import assert_refused, run, wait_until
+from support import assert_refused, run
 
 GARBAGE = random.Random(1).randbytes(3000)
 
@@ -92,20 +90,15 @@ def test_garbage_in_every_type_of_message(cluster, daemon):
             await_end(administrator.socket)
 
 
-def peak_mib(daemon):
-    status = Path(f"/proc/{daemon.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) // 1024
-
-
 def test_a_peer_that_asks_and_never_reads_is_closed(cluster, daemon):
-    before = peak_mib(daemon)
+    before = daemon.memory_kib("VmHWM")
     questions = frame(peer.LOOKUP, peer.message(b"kept"), tag=1) * 4096
     with Peer(cluster, daemon) as greedy, pytest.raises((ConnectionError, ssl.SSLError)):
         greedy.greet()
         for _ in range(2000):
             greedy.send(questions)
     daemon.wait_for_log("bytes unread")
-    assert peak_mib(daemon) - before < 40
+    assert daemon.memory_kib("VmHWM") - before < 40 * 1024
 
 
 def test_running_out_of_descriptors(make_cluster):
@@ -120,8 +113,7 @@ def test_running_out_of_descriptors(make_cluster):
         for _ in range(100):
             idle.enter_context(connect(node))
         node.wait_for_log("descriptors are running out")
-        version = cluster.version("kept")
-        wait_until(lambda: cluster.version("kept") > version, "a refresh")
+        cluster.wait_for_refreshes("kept")
         load.wait_for(10)
     assert not load.failures
     cluster.wait_until_current()

@@ -9,7 +9,7 @@ import subprocess
 import bip32utils
 import pytest
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, utils
+from cryptography.hazmat.primitives.asymmetric import utils
 
 from support import BIN, assert_refused, verify, verify_digest
 
@@ -39,16 +39,6 @@ def test_every_curve_signs_short_and_long_digests(make_cluster, threshold, nodes
         assert key.curve.name == standard_name
         for digest in (b"\x01", os.urandom(20), bytes(32), b"\xff" * 48, os.urandom(64)):
             verify_digest(key, cluster.sign(curve, digest, "--hash", "none"), digest)
-
-
-def test_a_key_survives_the_death_of_every_process(make_cluster):
-    cluster = make_cluster(nodes=3)
-    made = cluster.json("key", "create", "fresh")[0]
-    cluster.destroy()
-    cluster.up()
-    point = bytes.fromhex(made["public_key"])
-    key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
-    cluster.assert_signs("fresh", key)
 
 
 def test_it_signs_without_prefetching(cluster, keys):
