@@ -63,7 +63,8 @@
     X(ERR_SUPERSEDED, 52, "a newer or stricter record stands")                            \
     X(ERR_PATH, 53, "the derivation path is not valid")                                   \
     X(ERR_ATTESTATION, 54, "the attestation evidence is refused")                         \
-    X(ERR_UNSUPPORTED, 55, "not supported")
+    X(ERR_UNSUPPORTED, 55, "not supported")                                               \
+    X(ERR_RECOVERY_KEY, 56, "that is not the cluster's recovery key")
 
 typedef enum neph_result {
 #define NEPH_RESULT_ENUMERATOR(name, number, text) NEPH_##name = (number),

@@ -2,6 +2,7 @@
 
 #include "cli/change.h"
 #include "cli/members.h"
+#include "cli/recovery.h"
 #include "cli/watch.h"
 #include "config/file.h"
 
@@ -117,6 +118,8 @@ static neph_result compose(neph_call *call, neph_session *session, neph_document
         NEPH_TRY(heal(call, &body, &predecessors, chain));
     body.predecessors = neph_buffer_span(&predecessors);
     NEPH_TRY(edit(call, &body));
+    uint8_t recovery_key[NEPH_BOX_KEY_SIZE];
+    NEPH_TRY(neph_edit_recovery_key(call, &body, recovery_key));
     NEPH_TRY(draft(call, change, chain, &body));
     if (!neph_change_matters(*change))
         return NEPH_FAIL(&call->error, NEPH_ERR_ARGUMENT, "that would change nothing");
@@ -170,6 +173,7 @@ const neph_command neph_command_cluster_change = {
                 {"drop-grants", NULL, "except the clients and grants that they allowed", false},
                 {"threshold", "T", "how many nodes may fall; signing takes 2T + 1", false},
                 {"approvals", "N", "how many administrators sign a change", false},
+                NEPH_RECOVERY_OPTION,
                 {"heal", NULL, "join the two branches of a fork", false},
                 {"out", "FILE", "write the change, with your signature, and apply nothing", false},
                 NEPH_WAIT_OPTION},

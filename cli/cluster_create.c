@@ -1,4 +1,5 @@
 #include "cli/members.h"
+#include "cli/recovery.h"
 #include "config/client.h"
 
 static neph_result read_body(neph_call *call, neph_wire_document_t *body)
@@ -43,6 +44,8 @@ static neph_result run(neph_call *call)
 {
     neph_wire_document_t body;
     NEPH_TRY(read_body(call, &body));
+    uint8_t recovery_key[NEPH_BOX_KEY_SIZE];
+    NEPH_TRY(neph_edit_recovery_key(call, &body, recovery_key));
     const char *out = neph_call_option(call, "out", NULL);
     NEPH_CLEANUP(neph_client_config_free) neph_client_config config = {0};
     if (!out || body.administrators_count == 0)
@@ -66,5 +69,6 @@ const neph_command neph_command_cluster_create = {
                  "may be repeated; by default you, as \"admin\"", true},
                 {"threshold", "T", "how many nodes may fall; by default the most that fits", false},
                 {"approvals", "N", "how many administrators sign a change; by default 1", false},
+                NEPH_RECOVERY_OPTION,
                 {"out", "FILE", "by default, the configuration's cluster file", false}},
     .run = run};

@@ -31,3 +31,9 @@ NEPH_COMMAND(cluster_export)
 NEPH_COMMAND(cluster_change)
 NEPH_COMMAND(cluster_sign)
 NEPH_COMMAND(cluster_apply)
+
+/* Disaster recovery. */
+NEPH_COMMAND(backup_key)
+NEPH_COMMAND(backup_create)
+NEPH_COMMAND(backup_check)
+NEPH_COMMAND(backup_restore)

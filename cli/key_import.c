@@ -1,18 +1,11 @@
-#include <openssl/crypto.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/secret.h"
-#include "cli/access.h"
+#include "cli/dealer.h"
 #include "cli/private_key.h"
-#include "resharing/dealing.h"
 
 /* A whole key is a sharing of degree 0, which one dealer holds. */
 #define DEALER 1
-
-#define SECURE_HEAP_SIZE (1024 * 1024)
-#define SECURE_BLOCK_SIZE 32
 
 typedef struct import {
     neph_session *session;
@@ -30,23 +23,8 @@ static neph_result renew(void *context)
 static neph_result deal(void *context, const neph_attempt *attempt, neph_error *error)
 {
     const import *job = context;
-    const neph_self *self = job->session->self;
-    NEPH_SCOPED_BUFFER(proposal);
-    NEPH_CLEANUP(neph_terms_free) neph_terms terms = {0};
-    NEPH_CLEANUP(neph_deal_free) neph_deal dealt = {0};
     (void)error;
-    NEPH_TRY(neph_wire_encode(&proposal, NEPH_WIRE(proposal, attempt->proposal)));
-    NEPH_TRY(neph_terms_parse(&terms, &job->session->ledger.chain, neph_self_id(self),
-                              neph_buffer_span(&proposal)));
-    NEPH_TRY(neph_deal_make(&dealt, &terms, &job->key->d, &neph_system_random));
-    for (size_t i = 0; i < attempt->proposal->participants_count; i++) {
-        NEPH_SCOPED_BUFFER(dealing);
-        NEPH_TRY(neph_deal_write(&dealing, &dealt, &terms, self, DEALER, i, attempt->run_keys[i],
-                                 &neph_system_random));
-        neph_party_send_bytes(attempt->parties[i], NEPH_WIRE_DEALING, 0,
-                              neph_buffer_span(&dealing));
-    }
-    return NEPH_OK;
+    return neph_deal_out(job->session, attempt, &job->key->d);
 }
 
 static neph_result share_out(neph_call *call, const neph_private_key *key, neph_wire_key_use_t use,
@@ -74,15 +52,6 @@ static neph_result share_out(neph_call *call, const neph_private_key *key, neph_
     return result;
 }
 
-/* No core dump, no debugger and, where the system allows it, no swap. */
-static neph_result guard_memory(neph_call *call)
-{
-    if (prctl(PR_SET_DUMPABLE, 0) != 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) != 0 ||
-        !CRYPTO_secure_malloc_init(SECURE_HEAP_SIZE, SECURE_BLOCK_SIZE))
-        return NEPH_FAIL(&call->error, NEPH_ERR_IO, "cannot keep the key out of core dumps");
-    return NEPH_OK;
-}
-
 static neph_result print(const neph_call *call, const neph_key *key)
 {
     char id[2 * NEPH_KEY_ID_SIZE + 1];
@@ -106,7 +75,7 @@ static neph_result run(neph_call *call)
     size_t agree = 0;
     NEPH_TRY(neph_call_choice(call, "use", uses, &agree));
     NEPH_REQUIRE(neph_name_check(call->arguments[0], &call->error) == NEPH_OK, NEPH_ERR_ARGUMENT);
-    NEPH_TRY(guard_memory(call));
+    NEPH_TRY(neph_guard_memory(call));
 
     neph_key imported;
     neph_private_key *key = neph_secret_alloc(sizeof *key);

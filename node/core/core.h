@@ -4,6 +4,7 @@
  *     store.c     the sealed rows
  *     batches.c   slots, from the combiner's order until they are spent or erased
  *     requests.c  whether a client's request may be answered
+ *     export.c    shares for a backup
  *     usage.c     the counts behind rate limits
  *     answers.c   the two uses of a share: a partial signature, and key agreement */
 #ifndef NEPH_NODE_CORE_CORE_H

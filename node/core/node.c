@@ -6,6 +6,7 @@
 #include "base/secret.h"
 #include "node/core/answers.h"
 #include "node/core/batches.h"
+#include "node/core/export.h"
 #include "node/core/requests.h"
 #include "node/core/store.h"
 #include "node/core/usage.h"
@@ -51,6 +52,7 @@ static const neph_route routes[] = {
     {NEPH_WIRE_ERASED, NEPH_NODE, handle_resharing, false},
 
     {NEPH_WIRE_RESHARE, NEPH_ADMINISTRATOR, handle_resharing, false},
+    {NEPH_WIRE_ASK_EXPORT, NEPH_ADMINISTRATOR, neph_answer_export, false},
     {NEPH_WIRE_ASK_REPORT, NEPH_ADMINISTRATOR, handle_report, false},
 };
 
