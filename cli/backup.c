@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/secret.h"
 #include "cli/dealer.h"
 #include "cli/recovery.h"
 #include "config/file.h"

@@ -13,19 +13,19 @@ typedef struct answer {
     neph_span held;
 } answer;
 
-typedef struct poll {
+typedef struct canvass {
     neph_session *session;
     neph_wire_ask_export_t ask;
     answer answers[NEPH_MAX_PARTIES];
     neph_error why; /* the latest refusal */
-} poll;
+} canvass;
 
-static void poll_clear(poll *p)
+static void canvass_clear(canvass *c)
 {
-    for (size_t i = 0; i < NEPH_COUNT(p->answers); i++) {
-        neph_buffer_free(&p->answers[i].encoded);
-        neph_version_free(p->answers[i].version);
-        p->answers[i].version = NULL;
+    for (size_t i = 0; i < NEPH_COUNT(c->answers); i++) {
+        neph_buffer_free(&c->answers[i].encoded);
+        neph_version_free(c->answers[i].version);
+        c->answers[i].version = NULL;
     }
 }
 
@@ -37,7 +37,7 @@ static bool holds_key(const answer *a, const uint8_t key[NEPH_HASH_SIZE])
     return false;
 }
 
-static neph_result check_answer(answer *a, const poll *p, uint32_t node, const neph_frame *frame)
+static neph_result check_answer(answer *a, const canvass *c, uint32_t node, const neph_frame *frame)
 {
     neph_wire_refusal_t refusal;
     if (frame->type == NEPH_WIRE_REFUSAL)
@@ -47,22 +47,22 @@ static neph_result check_answer(answer *a, const poll *p, uint32_t node, const n
     NEPH_TRY(neph_buffer_append(&a->encoded, frame->body));
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(export, &export), neph_buffer_span(&a->encoded)));
     NEPH_REQUIRE(export.node == node, NEPH_ERR_MALFORMED);
-    NEPH_TRY(neph_export_version(&a->version, &export, &p->session->ledger.chain));
+    NEPH_TRY(neph_export_version(&a->version, &export, &c->session->ledger.chain));
     a->held = export.held;
     NEPH_TRY(neph_export_verify(
-        &export, &(neph_export_terms){a->version, a->held, NEPH_SPAN_OF(p->ask.recovery_key)}));
-    return holds_key(a, p->ask.key) ? NEPH_OK : NEPH_ERR_NO_SHARE;
+        &export, &(neph_export_terms){a->version, a->held, NEPH_SPAN_OF(c->ask.recovery_key)}));
+    return holds_key(a, c->ask.key) ? NEPH_OK : NEPH_ERR_NO_SHARE;
 }
 
 /* The exports that agree with this one, by rising node id, up to a quorum. */
-static size_t find_agreeing(neph_span agreeing[NEPH_MAX_NODES], const poll *p, const answer *a)
+static size_t find_agreeing(neph_span agreeing[NEPH_MAX_NODES], const canvass *c, const answer *a)
 {
     const neph_wire_run_header_t *header = &a->version->header;
     const size_t quorum = neph_document_quorum(a->version->document);
     size_t count = 0;
     for (size_t i = 0; i < header->participants_count && count < quorum; i++) {
-        const neph_party *party = neph_session_node(p->session, header->participants[i]);
-        const answer *other = party ? &p->answers[party->index] : NULL;
+        const neph_party *party = neph_session_node(c->session, header->participants[i]);
+        const answer *other = party ? &c->answers[party->index] : NULL;
         if (other && other->encoded.size && neph_id_equal(other->version->hash, a->version->hash) &&
             neph_span_equal_var(other->held, a->held))
             agreeing[count++] = neph_buffer_span(&other->encoded);
@@ -84,19 +84,19 @@ static size_t mark_saved(neph_ledger *ledger, const answer *a)
 }
 
 /* One round. It adds to `*saved` the keys that it has saved, if any. */
-static neph_result ask_all(poll *p, neph_buffer *exports, size_t *saved, uint64_t until_ms)
+static neph_result ask_all(canvass *c, neph_buffer *exports, size_t *saved, uint64_t until_ms)
 {
-    neph_session *session = p->session;
+    neph_session *session = c->session;
     const uint64_t tag = neph_session_tags(session, 1);
     bool awaited[NEPH_MAX_PARTIES] = {0};
     size_t left = 0;
-    poll_clear(p);
+    canvass_clear(c);
     for (size_t i = 0; i < session->party_count; i++) {
         neph_party *party = session->parties[i];
         awaited[i] = party->node && party->connection.state == NEPH_UP;
         left += awaited[i];
         if (awaited[i])
-            neph_party_send(party, NEPH_WIRE_ASK_EXPORT, tag, NEPH_WIRE(ask_export, &p->ask));
+            neph_party_send(party, NEPH_WIRE_ASK_EXPORT, tag, NEPH_WIRE(ask_export, &c->ask));
     }
     neph_frame frame;
     for (const neph_party *party;
@@ -105,16 +105,16 @@ static neph_result ask_all(poll *p, neph_buffer *exports, size_t *saved, uint64_
             continue;
         awaited[party->index] = false;
         left--;
-        answer *a = &p->answers[party->index];
+        answer *a = &c->answers[party->index];
         const neph_result result =
-            frame.tag == tag ? check_answer(a, p, party->node, &frame) : NEPH_ERR_CLOSED;
+            frame.tag == tag ? check_answer(a, c, party->node, &frame) : NEPH_ERR_CLOSED;
         if (result != NEPH_OK) {
             neph_buffer_free(&a->encoded);
-            neph_error_set(&p->why, "node %u: %s", party->node, neph_result_text(result));
+            neph_error_set(&c->why, "node %u: %s", party->node, neph_result_text(result));
             continue;
         }
         neph_span agreeing[NEPH_MAX_NODES];
-        const size_t count = find_agreeing(agreeing, p, a);
+        const size_t count = find_agreeing(agreeing, c, a);
         if (count == neph_document_quorum(a->version->document)) {
             *saved += mark_saved(&session->ledger, a);
             return neph_backup_add_exports(exports, agreeing, count);
@@ -123,19 +123,19 @@ static neph_result ask_all(poll *p, neph_buffer *exports, size_t *saved, uint64_
     return NEPH_OK;
 }
 
-static neph_result save_key(neph_call *call, poll *p, const neph_ledger_key *key,
+static neph_result save_key(neph_call *call, canvass *c, const neph_ledger_key *key,
                             neph_buffer *exports, size_t *saved)
 {
-    neph_session *session = p->session;
+    neph_session *session = c->session;
     const uint64_t deadline = neph_session_deadline(session);
     neph_wire_record_t name;
     NEPH_TRY(neph_record_body(&name, key->name));
-    neph_id_copy(p->ask.key, key->id);
-    neph_error_set(&p->why, "they hold different versions");
+    neph_id_copy(c->ask.key, key->id);
+    neph_error_set(&c->why, "they hold different versions");
     while (neph_steady_ms() < deadline) {
         const size_t quorum = neph_document_quorum(session->ledger.chain.head);
         NEPH_TRY(neph_session_reach(session, quorum, &call->error));
-        NEPH_TRY(ask_all(p, exports, saved, neph_steady_ms() + ROUND_MS));
+        NEPH_TRY(ask_all(c, exports, saved, neph_steady_ms() + ROUND_MS));
         if (key->own || !key->name)
             return NEPH_OK;
         const uint64_t resume_ms = neph_steady_ms() + PAUSE_MS;
@@ -145,7 +145,7 @@ static neph_result save_key(neph_call *call, poll *p, const neph_ledger_key *key
     return NEPH_FAIL(&call->error, NEPH_ERR_QUORUM,
                      "no backup was made: fewer than %zu nodes exported the key \"%s\" (%s); see "
                      "\"nephele status\"",
-                     neph_document_quorum(session->ledger.chain.head), name.name, p->why.text);
+                     neph_document_quorum(session->ledger.chain.head), name.name, c->why.text);
 }
 
 static neph_result save_keys(neph_call *call, neph_session *session, neph_buffer *exports)
@@ -155,8 +155,8 @@ static neph_result save_keys(neph_call *call, neph_session *session, neph_buffer
         return NEPH_FAIL(&call->error, NEPH_ERR_RECOVERY_KEY,
                          "the cluster has no recovery key: make one with \"nephele backup key\", "
                          "and set it with \"nephele cluster change --recovery-key\"");
-    NEPH_CLEANUP(poll_clear) poll p = {.session = session};
-    neph_id_copy(p.ask.recovery_key, recovery_key.data);
+    NEPH_CLEANUP(canvass_clear) canvass c = {.session = session};
+    neph_id_copy(c.ask.recovery_key, recovery_key.data);
     NEPH_TRY(neph_session_read_records(session, &call->error));
     const neph_table *keys = &session->ledger.keys;
     size_t saved = 0;
@@ -165,7 +165,7 @@ static neph_result save_keys(neph_call *call, neph_session *session, neph_buffer
         if (!key->name || key->own)
             continue;
         neph_progress("saving keys: %zu so far", saved);
-        NEPH_TRY(save_key(call, &p, key, exports, &saved));
+        NEPH_TRY(save_key(call, &c, key, exports, &saved));
     }
     if (!neph_span_equal_var(recovery_key, session->ledger.chain.head->body.recovery_key))
         return NEPH_FAIL(&call->error, NEPH_ERR_RECOVERY_KEY,
