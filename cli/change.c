@@ -23,22 +23,6 @@ neph_result neph_change_set(neph_document **change, const neph_chain *chain, nep
     return NEPH_OK;
 }
 
-/* Appends `change` with the signatures that only `copy` has. */
-static neph_result pool_signatures(neph_buffer *out, const neph_document *change,
-                                   const neph_document *copy)
-{
-    neph_wire_signed_t all, more;
-    NEPH_TRY(neph_signed_decode(&all, neph_buffer_span(&change->encoded)));
-    NEPH_TRY(neph_signed_decode(&more, neph_buffer_span(&copy->encoded)));
-    for (size_t i = 0; i < more.signatures_count; i++) {
-        if (neph_signed_find(&all, more.signatures[i].signer))
-            continue;
-        NEPH_REQUIRE(all.signatures_count < NEPH_COUNT(all.signatures), NEPH_ERR_TOO_LARGE);
-        all.signatures[all.signatures_count++] = more.signatures[i];
-    }
-    return neph_wire_encode(out, NEPH_WIRE(signed, &all));
-}
-
 neph_result neph_change_read(neph_document **change, neph_chain *chain, const char *path,
                              neph_error *error)
 {
@@ -55,7 +39,8 @@ neph_result neph_change_read(neph_document **change, neph_chain *chain, const ch
                          "%s holds another change than the file before it: apply one at a time",
                          path);
     NEPH_SCOPED_BUFFER(pooled);
-    NEPH_TRY(pool_signatures(&pooled, *change ? *change : copy, copy));
+    NEPH_TRY(neph_signed_pool(&pooled, neph_buffer_span(&(*change ? *change : copy)->encoded),
+                              neph_buffer_span(&copy->encoded)));
     return neph_change_set(change, chain, neph_buffer_span(&pooled), error);
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/change.h"
+#include "cli/ending.h"
 #include "config/cluster_file.h"
 
 static json_t *member_json(const neph_member *member)
@@ -85,6 +86,8 @@ static neph_result catch_up(neph_call *call, neph_session **session)
 
 static neph_result show(neph_call *call)
 {
+    if (neph_call_has_ending(call))
+        return neph_ending_show_file(call);
     if (call->count == 0) {
         NEPH_SCOPED_SESSION(session);
         NEPH_TRY(catch_up(call, &session));

@@ -1,5 +1,6 @@
 /* The commands that take a change file. */
 #include "cli/change.h"
+#include "cli/ending.h"
 #include "cli/members.h"
 #include "cli/watch.h"
 #include "config/client.h"
@@ -17,6 +18,8 @@ static neph_result read_changes(neph_call *call, neph_document **change, neph_ch
 
 static neph_result sign(neph_call *call)
 {
+    if (neph_call_has_ending(call))
+        return neph_ending_sign_file(call);
     NEPH_CLEANUP(neph_client_config_free) neph_client_config config = {0};
     NEPH_SCOPED_CHANGE(change);
     NEPH_TRY(neph_client_config_load(&config, call->config, &call->error));
@@ -31,6 +34,8 @@ static neph_result sign(neph_call *call)
 
 static neph_result apply(neph_call *call)
 {
+    if (neph_call_has_ending(call))
+        return neph_ending_apply_files(call);
     NEPH_SCOPED_SESSION(session);
     NEPH_SCOPED_CHANGE(change);
     NEPH_TRY(neph_call_session(call, &session));
@@ -57,5 +62,5 @@ const neph_command neph_command_cluster_apply = {
     .details =
         "Several copies of one change pool their signatures. Any administrator who stays can\n"
         "do this, and it is safe to do again.\n",
-    .options = {NEPH_WAIT_OPTION},
+    .options = {NEPH_WAIT_OPTION, {"yes", NULL, "do not ask before destroying a key", false}},
     .run = apply};

@@ -21,6 +21,19 @@ NEPH_COMMAND(key_file)
 NEPH_COMMAND(key_csr)
 NEPH_COMMAND(key_certificate)
 
+/* Who may use a key, and who did. */
+NEPH_COMMAND(client_add)
+NEPH_COMMAND(client_list)
+NEPH_COMMAND(client_grant)
+NEPH_COMMAND(client_withdraw)
+NEPH_COMMAND(client_limit)
+NEPH_COMMAND(client_remove)
+NEPH_COMMAND(key_limit)
+NEPH_COMMAND(key_suspend)
+NEPH_COMMAND(key_resume)
+NEPH_COMMAND(key_revoke)
+NEPH_COMMAND(key_destroy)
+
 /* Keeping a cluster. */
 NEPH_COMMAND(reshare)
 NEPH_COMMAND(schedule)

@@ -19,6 +19,18 @@ static neph_result take_field(neph_call *call, char *field, size_t room, const c
     return NEPH_OK;
 }
 
+neph_result neph_call_identity(neph_call *call, const char *word, neph_identity *identity)
+{
+    NEPH_SCOPED_BUFFER(text);
+    const bool in_file = strcmp(word, "-") == 0 || neph_path_exists(word);
+    NEPH_TRY(in_file ? neph_call_read(call, word, NEPH_MAX_CONFIG, &text)
+                     : neph_buffer_append(&text, neph_span_of_text(word)));
+    NEPH_TRY(neph_buffer_append(&text, NEPH_SPAN("", 1)));
+    if (neph_identity_read(identity, (const char *)text.data, &call->error) != NEPH_OK)
+        return WRONG("%.160s: %s", word, call->error.text);
+    return NEPH_OK;
+}
+
 static neph_result take_identity(neph_call *call, neph_identity *identity, const char **rest,
                                  const char *form)
 {
@@ -26,14 +38,7 @@ static neph_result take_identity(neph_call *call, neph_identity *identity, const
     if (!strchr(*rest, ','))
         return WRONG("\"%.200s\" is not of the form %s", *rest, form);
     NEPH_TRY(take_field(call, word.text, sizeof word.text, rest));
-    NEPH_SCOPED_BUFFER(text);
-    const bool in_file = neph_path_exists(word.text);
-    NEPH_TRY(in_file ? neph_call_read(call, word.text, NEPH_MAX_CONFIG, &text)
-                     : neph_buffer_append(&text, neph_span_of_text(word.text)));
-    NEPH_TRY(neph_buffer_append(&text, NEPH_SPAN("", 1)));
-    if (neph_identity_read(identity, (const char *)text.data, &call->error) != NEPH_OK)
-        return WRONG("%.160s: %s", word.text, call->error.text);
-    return NEPH_OK;
+    return neph_call_identity(call, word.text, identity);
 }
 
 /* Leaves the zone as it is if none is given. */

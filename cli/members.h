@@ -9,6 +9,10 @@
 #define NEPH_HOST_FORM "IDENTITY,ADDRESS[,ZONE]"
 #define NEPH_ADMINISTRATOR_FORM "IDENTITY,NAME"
 
+/* Reads an IDENTITY. */
+NEPH_CHECK neph_result neph_call_identity(neph_call *call, const char *word,
+                                          neph_identity *identity);
+
 /* Each applies one value of an option to a body. A new node gets the next id. */
 typedef neph_result neph_edit(neph_call *call, neph_wire_document_t *body, const char *value);
 neph_edit neph_add_node, neph_add_combiner, neph_add_administrator;

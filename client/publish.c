@@ -28,6 +28,7 @@ typedef struct parcel {
     neph_session *session;
     neph_wire_type_t type;
     const neph_document *documents[2]; /* whose nodes must hold it; the second may be NULL */
+    bool everywhere;                   /* every one of their nodes must */
     neph_buffer room;                  /* for `items` */
     item *items;
     size_t count;
@@ -51,6 +52,11 @@ typedef enum outlook {
     DONE
 } outlook;
 
+static size_t receipts_needed(const parcel *p, const neph_document *document)
+{
+    return p->everywhere ? document->body.nodes_count : neph_receipts_needed(document);
+}
+
 static outlook outlook_in(const parcel *p, const item *it, const neph_document *document)
 {
     size_t held = 0, awaited = 0;
@@ -61,7 +67,7 @@ static outlook outlook_in(const parcel *p, const item *it, const neph_document *
         held += it->answers[party->index] == HELD;
         awaited += it->answers[party->index] == AWAITED && party->connection.state != NEPH_DOWN;
     }
-    const size_t needed = neph_receipts_needed(document);
+    const size_t needed = receipts_needed(p, document);
     return held >= needed ? DONE : held + awaited >= needed ? PENDING : HOPELESS;
 }
 
@@ -149,9 +155,9 @@ static neph_result name_the_lacking(const parcel *p, const item *it, neph_error 
     return NEPH_FAIL(error, p->refusal != NEPH_OK ? p->refusal : NEPH_ERR_QUORUM,
                      "the change is not done: it needs %zu nodes and %zu acknowledged it; "
                      "node%s %s lack%s it (%s)%s",
-                     neph_receipts_needed(document), held, count == 1 ? "" : "s",
+                     receipts_needed(p, document), held, count == 1 ? "" : "s",
                      neph_ids_text(ids, lacking, count), count == 1 ? "s" : "", why.text,
-                     held ? "; it may yet spread, so try again to be sure" : "");
+                     held && !p->everywhere ? "; it may yet spread, so try again to be sure" : "");
 }
 
 static neph_result deliver(parcel *p, neph_error *error)
@@ -227,6 +233,17 @@ neph_result neph_session_publish_signed(neph_session *session, const neph_span *
         NEPH_TRY(deliver(&p, error));
     }
     return NEPH_OK;
+}
+
+neph_result neph_session_publish_everywhere(neph_session *session, neph_span record,
+                                            neph_error *error)
+{
+    NEPH_CLEANUP(parcel_free) parcel p = {0};
+    NEPH_TRY(prepare(session, error));
+    parcel_begin(&p, session, NEPH_WIRE_RECORD);
+    p.everywhere = true;
+    NEPH_TRY(add_record(&p, record, error));
+    return deliver(&p, error);
 }
 
 /* Whether a higher sequence could help. Among names the lowest wins; and what is done is not put at

@@ -139,6 +139,10 @@ NEPH_CHECK neph_result neph_session_publish_records(neph_session *session,
 NEPH_CHECK neph_result neph_session_publish_signed(neph_session *session, const neph_span *records,
                                                    size_t count, neph_error *error);
 
+/* One such record, which is done only at n receipts. */
+NEPH_CHECK neph_result neph_session_publish_everywhere(neph_session *session, neph_span record,
+                                                       neph_error *error);
+
 /* A document with all the signatures that it needs. It takes n - t receipts among its own nodes and
  * among those of the head that it replaces. */
 NEPH_CHECK neph_result neph_session_publish_document(neph_session *session, neph_span encoded,

@@ -33,8 +33,8 @@ neph_result neph_cluster_file_read(neph_chain *chain, const char *path, neph_err
     return neph_change_file_read(chain, &change, path, error);
 }
 
-neph_result neph_change_file_read(neph_chain *chain, neph_buffer *change, const char *path,
-                                  neph_error *error)
+static neph_result read_file(neph_chain *chain, neph_buffer *change, neph_buffer *order,
+                             neph_buffer *naming, const char *path, neph_error *error)
 {
     unsigned format = FORMAT;
     NEPH_SCOPED_BUFFER(fingerprint);
@@ -43,6 +43,8 @@ neph_result neph_change_file_read(neph_chain *chain, neph_buffer *change, const 
         {"fingerprint", neph_setting_hex, .target = &fingerprint},
         {"document", read_document, chain, .repeats = true},
         {"change", neph_setting_hex, change, .optional = true},
+        {"order", neph_setting_hex, order, .optional = true},
+        {"key", neph_setting_hex, naming, .optional = true},
     };
     NEPH_TRY(
         neph_settings_read(path, NEPH_MAX_CLUSTER_FILE, settings, NEPH_COUNT(settings), error));
@@ -54,6 +56,20 @@ neph_result neph_change_file_read(neph_chain *chain, neph_buffer *change, const 
                          "is damaged, so copy it again",
                          path);
     return NEPH_OK;
+}
+
+neph_result neph_change_file_read(neph_chain *chain, neph_buffer *change, const char *path,
+                                  neph_error *error)
+{
+    NEPH_SCOPED_BUFFER(unused);
+    return read_file(chain, change, &unused, &unused, path, error);
+}
+
+neph_result neph_order_file_read(neph_chain *chain, neph_buffer *order, neph_buffer *naming,
+                                 const char *path, neph_error *error)
+{
+    NEPH_SCOPED_BUFFER(unused);
+    return read_file(chain, &unused, order, naming, path, error);
 }
 
 /* What a document says goes through neph_error_set, so that it cannot start a line of its own. */

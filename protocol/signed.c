@@ -54,3 +54,17 @@ neph_result neph_signed_add(neph_buffer *out, neph_span encoded, const uint8_t h
     NEPH_TRY(neph_self_sign(signer, hash, envelope.signatures[i].value));
     return neph_wire_encode(out, NEPH_WIRE(signed, &envelope));
 }
+
+neph_result neph_signed_pool(neph_buffer *out, neph_span encoded, neph_span copy)
+{
+    neph_wire_signed_t all, more;
+    NEPH_TRY(neph_signed_decode(&all, encoded));
+    NEPH_TRY(neph_signed_decode(&more, copy));
+    for (size_t i = 0; i < more.signatures_count; i++) {
+        if (neph_signed_find(&all, more.signatures[i].signer))
+            continue;
+        NEPH_REQUIRE(all.signatures_count < NEPH_COUNT(all.signatures), NEPH_ERR_TOO_LARGE);
+        all.signatures[all.signatures_count++] = more.signatures[i];
+    }
+    return neph_wire_encode(out, NEPH_WIRE(signed, &all));
+}

@@ -19,4 +19,7 @@ NEPH_CHECK neph_result neph_signed_draft(neph_buffer *out, neph_wire body);
 NEPH_CHECK neph_result neph_signed_add(neph_buffer *out, neph_span encoded,
                                        const uint8_t hash[NEPH_HASH_SIZE], const neph_self *signer);
 
+/* Appends `encoded` with the signatures that only `copy` has. */
+NEPH_CHECK neph_result neph_signed_pool(neph_buffer *out, neph_span encoded, neph_span copy);
+
 #endif

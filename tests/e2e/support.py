@@ -287,6 +287,12 @@ class Cluster:
                    "--fingerprint", self.fingerprint)
         return Path(folder) / "client.conf", done.stdout.strip()
 
+    def add_client(self, name, folder, *keys):
+        """A fresh client, enrolled and granted the keys: its configuration."""
+        config, identity = self.new_client(Path(folder) / name)
+        self.run("client", "add", name, identity, *(f"--key={key}" for key in keys))
+        return config
+
     def run(self, *words, env=None, **options):
         """Runs `nephele` as the administrator."""
         return run("nephele", *words, env=self.env | (env or {}), **options)

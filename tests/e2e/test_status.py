@@ -6,9 +6,7 @@ import time
 
 import pytest
 
-from support import BUILD, assert_refused, run, set_setting, wait_until
-
-ENROLLER = BUILD / "tests/programs/enroller"
+from support import assert_refused, run, set_setting, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -84,20 +82,12 @@ def test_too_few_nodes(cluster, key):
 
 
 def test_a_client_gets_what_the_combiner_can_tell(cluster, tmp_path):
-    config, identity = cluster.new_client(tmp_path / "client")
-    run(ENROLLER, identity, env=cluster.env)
+    config = cluster.add_client("watcher", tmp_path)
     cluster.node(3).kill()
     status = json.loads(run("nephele", "status", "--json", "--config", config).stdout)
     assert (status["can_sign"], status["can_lose"], status["first_hand"]) == (True, 0, False)
     assert states(status) == ["current", "current", "down", "current"]
     assert "as the combiners see them" in run("nephele", "status", "--config", config).stdout
-
-
-def test_a_change_that_too_few_acknowledge_names_the_others(cluster, tmp_path):
-    _, identity = cluster.new_client(tmp_path / "client")
-    done = run(ENROLLER, identity, cluster.node(2).pid, cluster.node(4).pid, env=cluster.env,
-               check=False)
-    assert_refused(done, "needs 3 nodes and 2 acknowledged it", "nodes 2 and 4 lack it")
 
 
 def test_no_combiner(cluster):
