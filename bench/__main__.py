@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import shares, signing
+from bench import nginx, overload, paper, shares, signing
 from bench.figures import Figure
 from bench.programs import Effort, Failure
 
@@ -19,13 +19,17 @@ BENCHMARKS: dict[str, Callable[[Effort], Iterator[Figure]]] = {
     "p256": signing.p256,
     "secp256k1": signing.secp256k1,
     "pkcs11": signing.pkcs11,
+    "nginx": nginx.nginx,
     "refreshing": signing.refreshing,
+    "distance": signing.distance,
+    "overload": overload.overload,
     "one-key": shares.one_key,
     "many-keys": shares.many_keys,
     "repair": shares.repair,
+    "paper": paper.paper,
 }
 
-QUICK = Effort(repeats=1, warm_up=0.1, seconds=0.5, many_keys=20)
+QUICK = Effort(repeats=1, warm_up=0.1, seconds=0.5, many_keys=10, thresholds=1)
 
 
 def parse() -> argparse.Namespace:

@@ -67,6 +67,16 @@ class Cluster:
         path.write_text(f"{line.sub('', text)}{setting} = {value}\n")
         return "".join(line.findall(text))
 
+    def reconfigure(self, process: str, **settings: str) -> None:
+        self.stop(process)
+        for setting, value in settings.items():
+            self.configure(process, setting, value)
+        self.start()
+
+    def bring_back(self) -> None:
+        self.start()
+        self.wait_until_current()
+
     def wait_until_current(self) -> None:
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:

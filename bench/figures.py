@@ -14,6 +14,7 @@ class Figure:
     unit: str = ""
     at_most: float | None = None
     at_least: float | None = None
+    note: str = ""
 
     @property
     def median(self) -> float:
@@ -24,7 +25,7 @@ class Figure:
             return f"at most {self.at_most:g}: {met(self.median <= self.at_most)}"
         if self.at_least is not None:
             return f"at least {self.at_least:.2g}: {met(self.median >= self.at_least)}"
-        return ""
+        return self.note
 
     def line(self) -> str:
         low, high = min(self.values), max(self.values)

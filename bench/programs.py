@@ -45,8 +45,9 @@ class Effort:
 
     repeats: int = 5
     warm_up: float = 0.5
-    seconds: float = 1.5
+    seconds: float = 1.0
     many_keys: int = 1000
+    thresholds: int = 5  # how many of the paper's columns
 
 
 @dataclass(frozen=True)

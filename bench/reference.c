@@ -57,6 +57,14 @@ EVP_PKEY *reference_public_key(int curve_nid, const uint8_t *point, size_t size)
     return key;
 }
 
+EVP_PKEY *reference_key_of(const neph_key *key)
+{
+    static const int nids[] = {[NEPH_CURVE_P256] = NID_X9_62_prime256v1,
+                               [NEPH_CURVE_P384] = NID_secp384r1,
+                               [NEPH_CURVE_SECP256K1] = NID_secp256k1};
+    return reference_public_key(nids[key->curve], key->public_key, key->public_key_size);
+}
+
 bool reference_verifies(EVP_PKEY *public_key, const uint8_t digest[DIGEST_SIZE],
                         const uint8_t *raw_signature)
 {

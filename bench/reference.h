@@ -12,6 +12,7 @@ double clock_seconds(clockid_t clock);
 double reference_unit(void);
 
 EVP_PKEY *reference_public_key(int curve_nid, const uint8_t *point, size_t size);
+EVP_PKEY *reference_key_of(const neph_key *key);
 bool reference_verifies(EVP_PKEY *public_key, const uint8_t digest[DIGEST_SIZE],
                         const uint8_t *raw_signature);
 

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from bench.cluster import Cluster, cluster, cpu_seconds, peak_megabytes
 from bench.figures import Figure
-from bench.programs import Effort, unit
+from bench.programs import Effort, Window, unit
 
 # A command returns once its work is safe; nodes may go on erasing and telling each other so.
 SETTLE_SECONDS = 0.2
@@ -58,29 +59,70 @@ def one_key(effort: Effort) -> Iterator[Figure]:
             for _ in range(effort.repeats)])
 
 
+@dataclass(frozen=True)
+class Scale:
+    """What a cluster with some number of keys costs."""
+
+    keys: int
+    generation: Cost
+    refreshes: list[Cost]
+    starts: list[Cost]
+    windows: list[Window]
+    megabytes: float
+
+
+def restart(running: Cluster) -> Cost:
+    running.stop("node-1")
+    return measure(running, running.bring_back, starts="node-1")
+
+
+def scale(running: Cluster, generation: Cost, keys: int, windows: list[Window],
+          effort: Effort) -> Scale:
+    refreshes = [measure(running, lambda: running.nephele("reshare"))
+                 for _ in range((effort.repeats + 1) // 2)]
+    megabytes = max(map(peak_megabytes, running.pids()[:-1]))
+    starts = [restart(running) for _ in refreshes]
+    return Scale(keys, generation, refreshes, starts, windows,
+                 max(megabytes, peak_megabytes(running.pid("node-1"))))
+
+
+def scale_rows(one: Scale) -> Iterator[Figure]:
+    keys = f"{one.keys:,} keys"
+    yield from rows(f"Generation of {keys}", [one.generation], one.keys)
+    yield from rows(f"Refresh of {keys}", one.refreshes, one.keys, 15)
+    yield from rows(f"Start of a node with {keys}", one.starts, one.keys)
+    yield Figure(f"Signatures a second, {keys} in turn", [w.rate for w in one.windows])
+    yield Figure("  whole cluster's CPU per signature",
+                 [w.cost(sum(w.watched_cpu)) for w in one.windows], "×")
+    yield Figure(f"Peak memory of the largest node, {keys}", [one.megabytes], "MB", at_most=100)
+
+
 def many_keys(effort: Effort) -> Iterator[Figure]:
-    """Many P-256 keys at (1,3)"""
-    keys = effort.many_keys
-    with cluster() as running:
-        running.nephele("key", "create", "first")
-        made = measure(running, lambda: running.nephele("key", "create", *names(keys - 1)))
-        yield from rows(f"Generation of {keys - 1:,} keys", [made], keys - 1)
-        yield from rows(f"Refresh of {keys:,} keys", repeat(running, effort, "reshare"), keys, 15)
-        busy = [running.load(None, 64, effort) for _ in range(effort.repeats)]
-        yield Figure("Cluster's CPU per signature, all keys in turn",
-                     [w.cost(sum(w.watched_cpu)) for w in busy], "×")
-        yield Figure("Peak memory of the largest node",
-                     [max(map(peak_megabytes, running.pids()[:-1]))], "MB", at_most=100)
+    """Many P-256 keys at (1,3), and ten times as many"""
+    counts = (effort.many_keys, 10 * effort.many_keys)
+    with cluster() as first, cluster() as second:
+        both = (first, second)
+        made = [measure(running, partial(running.nephele, "key", "create", *names(keys)))
+                for running, keys in zip(both, counts)]
+        turns = [[running.load(None, 64, effort) for running in both]
+                 for _ in range(effort.repeats)]
+        few, many = (scale(both[i], made[i], counts[i], [turn[i] for turn in turns], effort)
+                     for i in range(2))
+    yield from scale_rows(few)
+    yield from scale_rows(many)
+    yield Figure("Ten times the keys: ratio of signing rates", [b.rate / a.rate for a, b in turns],
+                 at_least=0.95)
+    yield Figure("  of the time to start",
+                 [b.seconds / a.seconds for a, b in zip(few.starts, many.starts)], at_most=10)
+    yield Figure("  of the time to refresh",
+                 [b.seconds / a.seconds for a, b in zip(few.refreshes, many.refreshes)], at_most=10)
+    yield Figure("  of memory", [many.megabytes / few.megabytes], at_most=10)
 
 
 def repair_once(running: Cluster) -> Cost:
-    def bring_back() -> None:
-        running.start()
-        running.wait_until_current()
-
     running.stop("node-4")
     running.nephele("reshare")
-    return measure(running, bring_back, starts="node-4")
+    return measure(running, running.bring_back, starts="node-4")
 
 
 def repair(effort: Effort) -> Iterator[Figure]:

@@ -1,5 +1,6 @@
 """What a signature costs, and how fast signatures come."""
 
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from bench.figures import Figure
 from bench.programs import Effort, Window, Word, load, run
 
 THREADS = 64
+ROUND_TRIP_MS = 20
 SOFTHSM = "/usr/lib/softhsm/libsofthsm2.so"
 
 
@@ -53,6 +55,8 @@ def secp256k1(effort: Effort) -> Iterator[Figure]:
 
 def refreshing(effort: Effort) -> Iterator[Figure]:
     """Signing at (1,3) on P-256 while shares are refreshed, against no refresh"""
+    # Long enough that every window has a refresh, and most have two.
+    effort = dataclasses.replace(effort, seconds=2 * effort.seconds)
     for interval, target in (("1s", 0.9), ("100ms", None)):
         with cluster() as still, cluster(reshare_every=interval) as moving:
             for running in (still, moving):
@@ -63,6 +67,20 @@ def refreshing(effort: Effort) -> Iterator[Figure]:
                      [a.rate / b.rate for a, b in pairs], at_least=target)
         yield Figure("  whole cluster's CPU per signature",
                      [a.cost(sum(a.watched_cpu)) for a, _ in pairs], "×")
+
+
+def distance(effort: Effort) -> Iterator[Figure]:
+    """Signing at (1,3) on P-256 with a round trip of 20 ms to and between the nodes"""
+    for prefetch, trips in ((True, 1), (False, 2)):
+        with cluster(delay_ms=ROUND_TRIP_MS, prefetch=prefetch) as running:
+            running.nephele("key", "create", "key")
+            for what, threads in (("a lone request", 1), (f"{THREADS} threads", THREADS)):
+                windows = [running.load("key", threads, effort)
+                           for _ in range((effort.repeats + 1) // 2)]
+                # Up to half a trip more is work, and the relay's own lateness.
+                yield Figure(f"Round trips, prefetch {'on' if prefetch else 'off'}, {what}, p50",
+                             [w.p50 * 1000 / ROUND_TRIP_MS for w in windows], at_most=trips + 0.5)
+                yield Figure("  p99", [w.p99 * 1000 / ROUND_TRIP_MS for w in windows])
 
 
 def make_softhsm_token(folder: Path, pin: str) -> dict[str, str]:

@@ -21,9 +21,6 @@ static const char *sign(void *session, size_t key, const uint8_t digest[DIGEST_S
 
 static int add_key(void *context, const neph_key *key)
 {
-    static const int nids[] = {[NEPH_CURVE_P256] = NID_X9_62_prime256v1,
-                               [NEPH_CURVE_P384] = NID_secp384r1,
-                               [NEPH_CURVE_SECP256K1] = NID_secp256k1};
     target *cluster = context;
     if (key->use != NEPH_USE_SIGN)
         return 0;
@@ -31,8 +28,7 @@ static int add_key(void *context, const neph_key *key)
     keys = must_resize(keys, n + 1, sizeof *keys);
     cluster->public_keys = must_resize(cluster->public_keys, n + 1, sizeof(EVP_PKEY *));
     keys[n] = *key;
-    cluster->public_keys[n] =
-        reference_public_key(nids[key->curve], key->public_key, key->public_key_size);
+    cluster->public_keys[n] = reference_key_of(key);
     return 0;
 }
 

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/bytes.h"
-
 #define STACK_SIZE (512 * 1024)
 
 typedef struct crew {
@@ -122,6 +120,19 @@ static int compare_floats(const void *a, const void *b)
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
+size_t neph_load_percentiles(neph_buffer *latencies, double *p50, double *p99)
+{
+    float *sorted = (void *)latencies->data;
+    const size_t count = latencies->size / sizeof *sorted;
+    *p50 = *p99 = 0;
+    if (count > 0) {
+        qsort(sorted, count, sizeof *sorted, compare_floats);
+        *p50 = sorted[count / 2];
+        *p99 = sorted[count * 99 / 100];
+    }
+    return count;
+}
+
 static neph_result sum_up(neph_load_outcome *outcome, const worker *workers, size_t threads)
 {
     NEPH_SCOPED_BUFFER(all);
@@ -132,13 +143,7 @@ static neph_result sum_up(neph_load_outcome *outcome, const worker *workers, siz
         if (one->failures > 0)
             outcome->failure = one->failure;
     }
-    float *latencies = (void *)all.data;
-    outcome->signatures = all.size / sizeof *latencies;
-    if (outcome->signatures > 0) {
-        qsort(latencies, outcome->signatures, sizeof *latencies, compare_floats);
-        outcome->p50 = latencies[outcome->signatures / 2];
-        outcome->p99 = latencies[outcome->signatures * 99 / 100];
-    }
+    outcome->signatures = neph_load_percentiles(&all, &outcome->p50, &outcome->p99);
     return NEPH_OK;
 }
 

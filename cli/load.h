@@ -6,7 +6,7 @@
 #ifndef NEPH_CLI_LOAD_H
 #define NEPH_CLI_LOAD_H
 
-#include "base/result.h"
+#include "base/bytes.h"
 #include "client/nephele.h"
 
 #define NEPH_LOAD_DIGEST_SIZE 32
@@ -50,5 +50,8 @@ NEPH_CHECK neph_result neph_load_run(neph_load_outcome *outcome, neph_load load,
 /* The same with one key, through libnephele, which verifies each signature. */
 NEPH_CHECK neph_result neph_load_key(neph_load_outcome *outcome, neph_load load,
                                      neph_client *client, const neph_key *key, neph_error *error);
+
+/* Sorts a buffer of floats, and returns how many there are. Both are 0 if there are none. */
+size_t neph_load_percentiles(neph_buffer *latencies, double *p50, double *p99);
 
 #endif

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* The tags and lengths of two fields. */
+#define FRAMING 8
+
 neph_result neph_petition_begin(neph_petition *petition, neph_client *client, const neph_key *key)
 {
     neph_wire_request_t *request = &petition->request;
@@ -12,9 +15,8 @@ neph_result neph_petition_begin(neph_petition *petition, neph_client *client, co
 }
 
 /* A retry keeps its nonce, and its bytes while they are good, so that a limit charges it once. */
-neph_result neph_petition_send(void *context, neph_connection *connection, uint64_t tag)
+neph_result neph_petition_write(neph_buffer *body, neph_petition *petition)
 {
-    neph_petition *petition = context;
     neph_wire_request_t *request = &petition->request;
     const neph_client_config *config = &petition->client->config;
     const uint64_t now = neph_wall_ms();
@@ -32,8 +34,17 @@ neph_result neph_petition_send(void *context, neph_connection *connection, uint6
     NEPH_TRY(neph_macs_write(&macs, &petition->client->macs, &config->chain, config->self,
                              neph_buffer_span(&encoded)));
     const neph_wire_sign_t message = {neph_buffer_span(&encoded), neph_buffer_span(&macs)};
-    const bool signs = neph_request_use(request) == NEPH_WIRE_KEY_USE_SIGN;
-    neph_connection_send(connection, signs ? NEPH_WIRE_SIGN : NEPH_WIRE_AGREE, tag,
-                         NEPH_WIRE(sign, &message));
+    NEPH_TRY(neph_buffer_reserve(body, encoded.size + macs.size + FRAMING));
+    return neph_wire_encode(body, NEPH_WIRE(sign, &message));
+}
+
+neph_result neph_petition_send(void *context, neph_connection *connection, uint64_t tag)
+{
+    neph_petition *petition = context;
+    NEPH_SCOPED_BUFFER(body);
+    NEPH_TRY(neph_petition_write(&body, petition));
+    const bool signs = neph_request_use(&petition->request) == NEPH_WIRE_KEY_USE_SIGN;
+    neph_connection_send_bytes(connection, signs ? NEPH_WIRE_SIGN : NEPH_WIRE_AGREE, tag,
+                               neph_buffer_span(&body));
     return NEPH_OK;
 }

@@ -15,6 +15,9 @@ typedef struct neph_petition {
 NEPH_CHECK neph_result neph_petition_begin(neph_petition *petition, neph_client *client,
                                            const neph_key *key);
 
+/* Appends the body of its frame, with a MAC for each node. */
+NEPH_CHECK neph_result neph_petition_write(neph_buffer *body, neph_petition *petition);
+
 /* A question's `send`, for a context that starts with a petition. */
 neph_result neph_petition_send(void *context, neph_connection *connection, uint64_t tag);
 

@@ -244,6 +244,7 @@ static neph_result assemble(combiner *self, const neph_combiner_settings *settin
     self->roster.step = &self->step;
     self->roster.self = neph_self_identity(settings->self);
     self->stocks.prefetch = settings->prefetch;
+    self->stocks.on_demand = settings->on_demand;
     self->stocks.next_batch = first_batch >> 2; /* counting never reaches NEPH_ORDER_TAG */
     return NEPH_OK;
 }

@@ -9,7 +9,7 @@
 
 typedef struct combiner_config {
     neph_daemon_config daemon;
-    bool prefetch;
+    bool prefetch, precompute;
 } combiner_config;
 
 static const neph_daemon program;
@@ -18,6 +18,7 @@ static neph_result configure(combiner_config *config, const char *path, neph_err
 {
     const neph_setting own[] = {
         {"prefetch", neph_setting_switch, &config->prefetch, .fallback = "on"},
+        {"precompute", neph_setting_switch, &config->precompute, .fallback = "on"},
     };
     return neph_daemon_configure(&program, &config->daemon, path, own, NEPH_COUNT(own), error);
 }
@@ -87,8 +88,9 @@ static neph_result serve(const char *path, neph_error *error)
     NEPH_TRY(neph_daemon_read_documents(&documents, &config.daemon, error));
     NEPH_TRY(neph_tls_create(&it.channels, it.self));
     it.channels->verifier = neph_sgx_verifier;
-    const neph_combiner_settings settings = {it.self, it.channels, &neph_system_random,
-                                             neph_buffer_span(&documents), config.prefetch};
+    const neph_combiner_settings settings = {
+        it.self,         it.channels,       &neph_system_random, neph_buffer_span(&documents),
+        config.prefetch, !config.precompute};
     NEPH_TRY(neph_combiner_create(&it.machine, &settings, error));
 
     NEPH_TRY(neph_host_open(&it.host, &it.machine, &storage, error));

@@ -282,7 +282,7 @@ static void replenish(neph_stocks *stocks, neph_stock *stock)
      * requests that wait. */
     const bool urgent = !stock->ordered && stock->waiting > 0;
     const size_t cost = neph_curve_cost(stock->quorum->curve);
-    const size_t spare = urgent ? 0 : reserve(stocks, stock);
+    const size_t spare = urgent || stocks->on_demand ? 0 : reserve(stocks, stock);
     const size_t want = stock->waiting + spare;
     const size_t refill = most(least(spare / 2, REFILL_SIZE / cost), 1);
     for (; orders < MAX_OPEN_ORDERS && (have < stock->waiting || have + refill <= want); orders++) {

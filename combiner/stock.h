@@ -33,10 +33,10 @@ typedef struct neph_stock {
     uint64_t wanted_ms, order_ms, retry_ms, backoff_ms;
 } neph_stock;
 
-/* Set the first three, and leave the rest zero. */
+/* Set the first four, and leave the rest zero. */
 typedef struct neph_stocks {
     neph_roster *roster;
-    bool prefetch;
+    bool prefetch, on_demand;
     uint64_t next_batch; /* random at first, so that no number comes back after a restart */
 
     uint64_t commits; /* the slots of earlier ones are gone */

@@ -9,7 +9,12 @@ $(LOAD_GENERATOR): $(call objects,bench/load.c bench/reference.c $(wildcard benc
 	@echo "LD $@"
 	@$(LINK) -o $@ $(filter %.o,$^) -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lnephele $(LIBS)
 
-all: $(LOAD_GENERATOR)
+$(BUILD)/bench/flood: $(call objects,bench/flood.c bench/reference.c cli/load.c) $(ARCHIVE)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK) -o $@ $(INPUTS)
+
+all: $(LOAD_GENERATOR) $(BUILD)/bench/flood
 
 .PHONY: bench
 bench: all
