@@ -193,6 +193,8 @@ static void detach(neph_ledger *ledger, neph_ledger_key *key, neph_record *recor
 static void attach(neph_ledger *ledger, neph_ledger_key *key, neph_record *record)
 {
     insert_reserved(&ledger->records, record);
+    if (record->sequence > ledger->highest_sequence)
+        ledger->highest_sequence = record->sequence;
     set_shortcut(ledger, key, record->kind, record);
     ledger->summed[record->subject[0]] = false;
     if (!key)

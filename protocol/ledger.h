@@ -53,10 +53,11 @@ typedef struct neph_ledger_observer {
 /* All zeros is an empty ledger, whose chain needs its first document. */
 typedef struct neph_ledger {
     neph_chain chain;
-    neph_table keys;     /* neph_ledger_key, by id */
-    neph_table versions; /* neph_version, by run hash */
-    neph_table records;  /* neph_record, by subject */
-    size_t live_keys;    /* those with a version */
+    neph_table keys;           /* neph_ledger_key, by id */
+    neph_table versions;       /* neph_version, by run hash */
+    neph_table records;        /* neph_record, by subject */
+    size_t live_keys;          /* those with a version */
+    uint64_t highest_sequence; /* of any record that it has held */
     neph_ledger_observer observer;
 
     /* Private. */

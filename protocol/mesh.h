@@ -24,8 +24,9 @@ typedef struct neph_peer {
     uint32_t node; /* its id, if it is a node */
     neph_link link;
     uint64_t heard_ms;
-    bool unwritable; /* as its last ping said */
-    bool synced;     /* at some time on this link, we have had everything that it had */
+    bool unwritable;   /* as its last ping said */
+    uint64_t clock_ms; /* likewise */
+    bool synced;       /* at some time on this link, we have had everything that it had */
     uint8_t ledger[NEPH_HASH_SIZE]; /* the digest in its last ping */
     void *own;                      /* for the mesh's owner */
 } neph_peer;
@@ -121,7 +122,7 @@ uint32_t neph_mesh_own_node(const neph_mesh *mesh);
 void neph_mesh_set_unwritable(neph_mesh *mesh, bool unwritable);
 
 /* The clock that bounds numbers: the wall clock, but never less than the highest certified number
- * plus the time since it was seen. */
+ * plus the time since it was seen, the highest sequence in the ledger, or what t+1 members say. */
 uint64_t neph_mesh_clock(const neph_mesh *mesh);
 
 /* Clears a report and fills in fields 1 to 9, but for `backend`, and the schedule. */

@@ -37,41 +37,9 @@ static neph_peer *next_listener(const neph_mesh *mesh, neph_peer *peer, origin f
     return NULL;
 }
 
-static uint64_t certified_clock(const neph_mesh *mesh)
-{
-    return mesh->highest_number ? mesh->highest_number + (mesh_now(mesh) - mesh->highest_seen_ms)
-                                : 0;
-}
-
-uint64_t neph_mesh_clock(const neph_mesh *mesh)
-{
-    const uint64_t certified_ms = certified_clock(mesh), wall_ms = mesh->step->now.wall_ms;
-    return certified_ms > wall_ms ? certified_ms : wall_ms;
-}
-
-static void note_version(neph_mesh *mesh, const neph_version *version)
-{
-    mesh->versions_noted = mesh->ledger->versions.count;
-    if (version->header.number > certified_clock(mesh)) {
-        mesh->highest_number = version->header.number;
-        mesh->highest_seen_ms = mesh_now(mesh);
-    }
-}
-
-/* Catches up with what the owner has restored from its store. */
-void neph_mesh_note_versions(neph_mesh *mesh)
-{
-    if (mesh->versions_noted == mesh->ledger->versions.count)
-        return;
-    mesh->versions_noted = mesh->ledger->versions.count;
-    neph_cursor at = {0};
-    for (const neph_version *version; (version = neph_table_next(&mesh->ledger->versions, &at));)
-        note_version(mesh, version);
-}
-
 static void spread_version(neph_mesh *mesh, const neph_version *version, origin from)
 {
-    note_version(mesh, version);
+    neph_mesh_note_version(mesh, version);
     const neph_wire_certificate_t certificate = neph_version_certificate(version);
     for (neph_peer *peer = NULL; (peer = next_listener(mesh, peer, from));)
         neph_mesh_send(mesh, peer, NEPH_WIRE_CERTIFICATE, 0, NEPH_WIRE(certificate, &certificate));

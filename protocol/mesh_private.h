@@ -5,6 +5,7 @@
  *     mesh_admit.c   the greeting, and who may stay
  *     mesh_route.c   which frame goes where
  *     mesh_items.c   documents, records and certificates, taken and passed on
+ *     mesh_clock.c   how far ahead an item may be numbered
  *     mesh_sync.c    finding and fetching what the ledger lacks
  *     mesh_lookup.c  look-ups */
 #ifndef NEPH_PROTOCOL_MESH_PRIVATE_H
@@ -159,6 +160,11 @@ void neph_mesh_route(neph_mesh *mesh, mesh_connection *connection, const neph_fr
 neph_result neph_mesh_take_document(void *context, neph_peer *peer, const neph_frame *frame);
 neph_result neph_mesh_take_record(void *context, neph_peer *peer, const neph_frame *frame);
 neph_result neph_mesh_take_certificate(void *context, neph_peer *peer, const neph_frame *frame);
+
+/* mesh_clock.c. The own clock is what pings tell, and takes no peer's word. */
+uint64_t neph_mesh_own_clock(const neph_mesh *mesh);
+void neph_mesh_note_version(neph_mesh *mesh, const neph_version *version);
+/* Catches up with what the owner has restored from its store. */
 void neph_mesh_note_versions(neph_mesh *mesh);
 
 /* mesh_sync.c */

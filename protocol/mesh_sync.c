@@ -19,7 +19,7 @@
 
 void neph_mesh_ping(neph_mesh *mesh, neph_peer *only)
 {
-    neph_wire_ping_t ping = {.unwritable = mesh->unwritable};
+    neph_wire_ping_t ping = {.unwritable = mesh->unwritable, .clock_ms = neph_mesh_own_clock(mesh)};
     if (!mesh->admitted || neph_ledger_digest(mesh->ledger, ping.ledger) != NEPH_OK)
         return;
     neph_mesh_send(mesh, only, NEPH_WIRE_PING, 0, NEPH_WIRE(ping, &ping));
@@ -84,6 +84,7 @@ neph_result neph_mesh_take_ping(void *context, neph_peer *peer, const neph_frame
     uint8_t digest[NEPH_HASH_SIZE];
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(ping, &ping), frame->body));
     peer->unwritable = ping.unwritable;
+    peer->clock_ms = ping.clock_ms;
     neph_id_copy(peer->ledger, ping.ledger);
     if (!connection->pinged)
         neph_mesh_member_answered(mesh, connection);

@@ -89,6 +89,10 @@ def verify_digest(public_key, signature, digest):
     public_key.verify(signature, digest, ec.ECDSA(utils.Prehashed(Given())))
 
 
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def set_setting(path, name, value):
     """Sets one line of a configuration file."""
     kept = [line for line in path.read_text().splitlines() if not re.match(rf"{name}\s*=", line)]
@@ -146,11 +150,17 @@ class Daemon:
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 
-    def rows(self):
-        """The sealed blobs of a node's store, by name."""
+    def shares(self):
+        """The sealed blobs that hold a node's shares, by the name of their row."""
         with contextlib.closing(sqlite3.connect(f"file:{self.state}/store.db?mode=ro", 30,
                                                 uri=True)) as store:
-            return dict(store.execute("SELECT name, sealed FROM rows"))
+            return dict(store.execute("SELECT name, sealed FROM rows WHERE name LIKE 'version/%'"))
+
+    def remains_of(self, blobs):
+        """The names of those blobs of which any file in the folder still has a piece."""
+        held = b"".join(files(self.folder).values())
+        return [name for name, blob in blobs.items()
+                if any(blob[at:at + 16] in held for at in range(0, len(blob) - 16, 16))]
 
     def log(self):
         path = self.folder / "log"
@@ -330,12 +340,20 @@ class Cluster:
             version = self.version(name)
             wait_until(lambda: self.version(name) > version, "a refresh")
 
-    def end_period(self):
-        """Refreshes, and waits until every node has said that it erased what it held before."""
+    def begin_refresh(self):
+        """Returns a test of whether every node has said that it erased what it held before."""
         ordered = time.monotonic()
-        self.run("reshare")
-        wait_until(lambda: 1000 * (time.monotonic() - ordered) > self.status()["oldest_live_ms"],
-                   "every node to erase")
+        self.run("reshare", "--wait", "off")
+
+        def ended():
+            elapsed_ms, status = 1000 * (time.monotonic() - ordered), self.status()
+            return all(node.get("oldest_live_ms", elapsed_ms) < elapsed_ms
+                       for node in status["nodes"])
+
+        return ended
+
+    def end_period(self):
+        wait_until(self.begin_refresh(), "every node to erase")
 
     def sign(self, name, message, *flags):
         return self.run("sign", name, "-", "--out", "-", *flags, input=message, text=False).stdout

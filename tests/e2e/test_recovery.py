@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from support import assert_refused, needs_namespaces, run, wait_until
+from support import assert_refused, files, needs_namespaces, run, wait_until
 
 KILLS = int(os.environ.get("NEPHELE_KILLS", 40))
 
@@ -30,10 +30,6 @@ def assert_signs_through(cluster, node, name, key):
 
 def report(cluster, node):
     return next(entry for entry in cluster.status()["nodes"] if entry["id"] == node.id)
-
-
-def files(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_key_survives_killing_everything_as_soon_as_it_is_made(make_cluster):
@@ -89,19 +85,12 @@ def test_no_old_sealed_blob_remains_once_a_node_has_erased(make_cluster):
     for number in range(6):
         cluster.create_key(f"key {number}")
     cluster.wait_until_current()
-    seen = {node: set() for node in cluster.nodes}
     for _ in range(3):
-        for node in cluster.nodes:
-            seen[node] |= {blob for name, blob in node.rows().items() if "version/" in name}
+        old = {node: node.shares() for node in cluster.nodes}
         cluster.end_period()
         for node in cluster.nodes:
-            node.hang()
-            held = b"".join(files(node.folder).values())
-            node.resume()
-            assert len(seen[node]) >= 6
-            assert not [blob for blob in seen[node] for at in range(0, len(blob) - 16, 16)
-                        if blob[at:at + 16] in held]
-            assert node.rows()["cluster"][:16] in held
+            assert old[node] and not node.remains_of(old[node])
+            assert node.remains_of(node.shares())
 
 
 @pytest.fixture(scope="module")

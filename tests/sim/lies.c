@@ -19,8 +19,9 @@ typedef struct sim_hoard {
     world_frame frame;
 } sim_hoard;
 
-#define DECODE(name, frame)    \
-    neph_wire_##name##_t name; \
+#define DECODE(name, frame)                                                \
+    neph_wire_##name##_t name;                                             \
+    /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name */ \
     MUST(neph_wire_decode(NEPH_WIRE(name, &name), neph_buffer_span(&(frame)->body)))
 
 static void free_proposal(void *item)
@@ -249,7 +250,7 @@ static void refuse_falsely(sim *s, world_frame *frame)
 
 static void ping_falsely(sim *s, world_frame *frame)
 {
-    neph_wire_ping_t ping = {.unwritable = sim_chance(s, 50)};
+    neph_wire_ping_t ping = {.unwritable = sim_chance(s, 50), .clock_ms = UINT64_MAX};
     seeded_fill(&s->dice, ping.ledger, sizeof ping.ledger);
     world_rewrite(frame, NEPH_WIRE(ping, &ping));
 }

@@ -420,9 +420,22 @@ TEST(a_clock_set_back_does_not_go_below_what_is_certified)
 {
     const uint64_t certified_ms = world_wall_ms(w->nodes[1]);
     add_keys(&nodes[1]->ledger, 1);
-    w->nodes[2]->skew_ms = -3600000;
+    for (uint32_t id = 1; id <= 5; id++)
+        w->nodes[id]->skew_ms = -3600000;
     world_run(w, 3000);
     assert_in_range(neph_mesh_clock(nodes[2]->mesh), certified_ms + 2000, certified_ms + 3000);
+}
+
+TEST(it_takes_t_plus_one_nodes_to_move_another_clock)
+{
+    const uint64_t hour_ms = 3600000, began_ms = world_wall_ms(w->nodes[1]);
+    const uint32_t t = combiner->ledger.chain.head->body.threshold;
+    for (uint32_t id = 1; id <= t + 1; id++) {
+        assert_in_range(neph_mesh_clock(combiner->mesh), 1, began_ms + 9000);
+        w->nodes[id]->skew_ms = (int64_t)((t + 2 - id) * hour_ms);
+        world_run(w, 3 * NEPH_PING_MS);
+    }
+    assert_in_range(neph_mesh_clock(combiner->mesh) - hour_ms, began_ms, began_ms + 9000);
 }
 
 #define MESH_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -445,6 +458,7 @@ int main(void)
         MESH_TEST(a_record_is_flooded_and_a_stale_one_is_told_what_stands),
         MESH_TEST(a_new_node_learns_its_id_and_a_removed_administrator_gets_its_receipts),
         MESH_TEST(a_clock_set_back_does_not_go_below_what_is_certified),
+        MESH_TEST(it_takes_t_plus_one_nodes_to_move_another_clock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 /* The store, on a real disk. */
+#include <errno.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "node/store.h"
+#include "tests/programs/mishaps.h"
 #include "tests/support/scratch.h"
 #include "tests/support/unit.h"
 
@@ -221,6 +223,77 @@ TEST(a_failed_write_leaves_nothing_in_free_pages)
     assert_only_these_remain(folder.text, serials);
 }
 
+static void write_four(neph_buffer *batch, uint32_t serial)
+{
+    for (unsigned name = 0; name < 4; name++)
+        put(batch, name, serial, name == serial % 4 ? 0 : 700 * (1 + (serial + name) % 4));
+}
+
+/* Makes the store and writes to it twice, until something fails. Returns the last good serial. */
+static uint32_t write_until_failure(neph_store **store, const char *folder)
+{
+    NEPH_SCOPED_BUFFER(batch);
+    neph_error error;
+    if (neph_store_open(store, folder, &error) != NEPH_OK) {
+        neph_store_close(store);
+        assert_null(strstr(error.text, "damaged"));
+        return 0;
+    }
+    const neph_storage storage = neph_store_storage(*store);
+    assert_ok(storage.read(storage.context, &batch, NULL));
+    for (uint32_t serial = 1; serial <= 2; serial++) {
+        write_four(&batch, serial);
+        if (commit(*store, &batch, &error) != NEPH_OK) {
+            assert_null(strstr(error.text, "damaged"));
+            return serial - 1;
+        }
+    }
+    return 2;
+}
+
+/* Returns whether the call was reached. */
+static bool fail_call(mishap_plan plan, bool restarts)
+{
+    SCRATCH(folder);
+    uint32_t serials[NAMES];
+    NEPH_CLEANUP(neph_store_close) neph_store *store = NULL;
+    *mishaps = plan;
+    const uint32_t durable = write_until_failure(&store, folder.text);
+    const bool reached = mishaps->calls >= plan.first;
+    if (restarts)
+        neph_store_close(&store);
+    *mishaps = (mishap_plan){0};
+
+    if (!store) {
+        store = open_store(folder.text, serials);
+        assert_in_range(serials[0], durable, durable + 1);
+        for (unsigned name = 1; name < 4; name++)
+            assert_int_equal(serials[name], name == serials[0] ? 0 : serials[0]);
+    }
+    NEPH_SCOPED_BUFFER(batch);
+    write_four(&batch, 3);
+    assert_ok(commit(store, &batch, NULL));
+    const uint32_t last[NAMES] = {3, 3, 3};
+    assert_only_these_remain(folder.text, last);
+    neph_store_close(&store);
+    store = open_store(folder.text, serials);
+    assert_memory_equal(serials, last, sizeof last);
+    return reached;
+}
+
+/* A disk that stays bad fails the rollback too. */
+TEST(each_call_that_writes_fails_in_turn)
+{
+    for (unsigned way = 0; way < 4; way++) {
+        const bool stays_bad = way & 1, restarts = way & 2;
+        mishap_plan plan = {.error = stays_bad ? ENOSPC : EIO};
+        do
+            plan.last = ++plan.first + (stays_bad ? INT32_MAX : 0);
+        while (fail_call(plan, restarts));
+        assert_true(plan.first > 50);
+    }
+}
+
 static void assert_refused_untouched(const char *folder, neph_result result, const char *phrase)
 {
     NEPH_CLEANUP(neph_buffer_free) neph_buffer before = contents(folder, "store.db");
@@ -285,6 +358,7 @@ int main(void)
         cmocka_unit_test(a_crash_leaves_one_whole_write_and_nothing_older),
         cmocka_unit_test(a_full_disk_changes_nothing_and_later_writes_succeed),
         cmocka_unit_test(a_failed_write_leaves_nothing_in_free_pages),
+        cmocka_unit_test(each_call_that_writes_fails_in_turn),
         cmocka_unit_test(a_store_that_is_in_use_newer_or_damaged_is_refused_untouched),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

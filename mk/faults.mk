@@ -1,0 +1,10 @@
+# The disk and the clock that tests make misbehave.
+
+MISHAPS := $(BUILD)/obj/tests/programs/mishaps.o
+
+test-e2e: $(BUILD)/tests/programs/mishaps.so
+$(BUILD)/tests/unit/test_store: $(MISHAPS)
+
+$(BUILD)/tests/programs/mishaps.so: $(MISHAPS)
+	@mkdir -p $(@D)
+	@$(LINK) -shared -o $@ $<

@@ -1,0 +1,19 @@
+/* A disk that fails and a wall clock that jumps, beneath real programs and libraries.
+ *
+ * A test links this in, or preloads mishaps.so with NEPHELE_MISHAPS naming a file that holds the
+ * structure. tests/e2e/mishaps.py has its layout too. */
+#ifndef NEPH_TESTS_PROGRAMS_MISHAPS_H
+#define NEPH_TESTS_PROGRAMS_MISHAPS_H
+
+#include <stdint.h>
+
+typedef struct mishap_plan {
+    int64_t clock_ahead_s;
+    int64_t calls;       /* that write, truncate or sync a file, so far */
+    int64_t first, last; /* the calls that fail, counted from 1 */
+    int64_t error;       /* their errno; with 0, the first kills the process */
+} mishap_plan;
+
+extern volatile mishap_plan *mishaps;
+
+#endif
