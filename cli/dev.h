@@ -63,7 +63,11 @@ NEPH_CHECK neph_result neph_dev_stop(neph_dev_processes *all, neph_error *error)
 /* Why a process that was started has ended, from its log. */
 void neph_dev_last_words(const neph_dev_process *process, neph_error *words);
 
-/* Runs a daemon's `init`, and gives the line that it prints. */
+/* Runs a daemon in / until it ends, and gives the last line that it prints. `words` starts and ends
+ * with NULL. */
+NEPH_CHECK neph_result neph_dev_run(neph_error *line, const char *role, const char **words);
+
+/* The same for its `init`. */
 NEPH_CHECK neph_result neph_dev_run_init(neph_error *line, const char *role, const char *folder,
                                          const char *listen, const char *backend);
 

@@ -261,14 +261,11 @@ void neph_dev_last_words(const neph_dev_process *process, neph_error *words)
         fclose(file);
 }
 
-neph_result neph_dev_run_init(neph_error *line, const char *role, const char *folder,
-                              const char *listen, const char *backend)
+neph_result neph_dev_run(neph_error *line, const char *role, const char **words)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return NEPH_FAIL(line, NEPH_ERR_IO, "cannot make a pipe: %s", strerror(errno));
-    const char *words[] = {
-        NULL, "init", folder, "--listen", listen, backend ? "--backend" : NULL, backend, NULL};
     pid_t pid;
     const neph_result result = spawn(&pid, role, words, ends[1], line);
     char text[2 * sizeof *line];
@@ -280,6 +277,14 @@ neph_result neph_dev_run_init(neph_error *line, const char *role, const char *fo
     take_last_line(line, text, size);
     int status;
     return waitpid(pid, &status, 0) == pid && status == 0 ? NEPH_OK : NEPH_ERR_CONFIG;
+}
+
+neph_result neph_dev_run_init(neph_error *line, const char *role, const char *folder,
+                              const char *listen, const char *backend)
+{
+    const char *words[] = {
+        NULL, "init", folder, "--listen", listen, backend ? "--backend" : NULL, backend, NULL};
+    return neph_dev_run(line, role, words);
 }
 
 /* Stopping. */

@@ -3,6 +3,10 @@
 #define NEPH_CLI_HEALTH_H
 
 #include "client/session.h"
+#include "protocol/request.h"
+
+/* Well short of the difference at which nodes refuse requests as expired. */
+#define NEPH_CLOCK_WARNING_MS (NEPH_REQUEST_LIFE_MS / 3)
 
 /* A set of node ids, rising. */
 typedef struct neph_node_set {

@@ -5,10 +5,6 @@
 #include "cli/cli.h"
 #include "cli/health.h"
 #include "config/duration.h"
-#include "protocol/request.h"
-
-/* Well short of the difference at which nodes refuse requests as expired. */
-#define CLOCK_WARNING_MS (NEPH_REQUEST_LIFE_MS / 3)
 
 typedef struct status {
     neph_health health;
@@ -44,7 +40,7 @@ static void warn_of_member(status *s, const neph_member_health *member)
                                                         who.text, report->store_error));
     const bool ahead = report->wall_ms > s->asked_ms;
     const uint64_t off_ms = ahead ? report->wall_ms - s->asked_ms : s->asked_ms - report->wall_ms;
-    if (off_ms > CLOCK_WARNING_MS)
+    if (off_ms > NEPH_CLOCK_WARNING_MS)
         json_array_append_new(s->warnings,
                               json_sprintf("the clock of %s is %" PRIu64 "s %s this machine's",
                                            who.text, off_ms / 1000, ahead ? "ahead of" : "behind"));

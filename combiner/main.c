@@ -1,4 +1,6 @@
 /* nephele-combiner: the combiner's state machine in a process. */
+#include <stdio.h>
+
 #include "combiner/combiner.h"
 #include "config/cluster_file.h"
 #include "config/key_file.h"
@@ -77,6 +79,18 @@ static void free_parts(parts *it)
     neph_self_free(it->self);
 }
 
+static neph_result check(const char *path, neph_error *error)
+{
+    combiner_config config;
+    NEPH_TRY(configure(&config, path, error));
+    NEPH_SCOPED_BUFFER(documents);
+    NEPH_CLEANUP(free_parts) parts it = {0};
+    NEPH_TRY(neph_identity_file_read(&it.self, config.daemon.identity_file.text, error));
+    NEPH_TRY(neph_daemon_read_documents(&documents, &config.daemon, error));
+    puts(config.daemon.listen);
+    return NEPH_OK;
+}
+
 static neph_result serve(const char *path, neph_error *error)
 {
     combiner_config config;
@@ -107,6 +121,7 @@ static const neph_daemon program = {
     .summary = "Takes requests from clients, and combines the nodes' answers into signatures.\n",
     .listen = "0.0.0.0:7401",
     .init = init,
+    .check = check,
     .serve = serve,
 };
 

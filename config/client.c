@@ -5,8 +5,6 @@
 
 #include "config/settings.h"
 
-#define DEFAULT_PATH "/etc/nephele/client.conf"
-
 static const char first_text[] = "# A Nephele client. Paths are relative to this file.\n"
                                  "identity = identity\n"
                                  "cluster = cluster\n"
@@ -34,14 +32,18 @@ static neph_result read_settings(neph_client_config *config, const char *path, n
     return NEPH_OK;
 }
 
+const char *neph_client_config_default(void)
+{
+    /* A set-user-id host must not take its keys from whoever runs it. */
+    const char *named = secure_getenv("NEPHELE_CONFIG");
+    return named && *named ? named : NEPH_SYSTEM_CONFIG;
+}
+
 neph_result neph_client_config_load_identity(neph_client_config *config, const char *path,
                                              neph_error *error)
 {
     *config = (neph_client_config){0};
-    /* A set-user-id host must not take its keys from whoever runs it. */
-    const char *named = secure_getenv("NEPHELE_CONFIG");
-    if (!path)
-        path = named && *named ? named : DEFAULT_PATH;
+    path = path ? path : neph_client_config_default();
     if (!neph_path_exists(path))
         return NEPH_FAIL(error, NEPH_ERR_CONFIG,
                          "there is no configuration file %s: name one with --config or "

@@ -14,9 +14,13 @@ typedef struct neph_client_config {
     neph_chain chain;
 } neph_client_config;
 
-/* Reads the file at `path`; for NULL, the one that NEPHELE_CONFIG names, else
- * /etc/nephele/client.conf. Then reads the identity and the cluster file that it names. After a
- * failure there is nothing to free. */
+#define NEPH_SYSTEM_CONFIG "/etc/nephele/client.conf"
+
+/* The file that NEPHELE_CONFIG names, else the system's. */
+const char *neph_client_config_default(void);
+
+/* Reads the file at `path`, or for NULL the default one. Then reads the identity and the cluster
+ * file that it names. After a failure there is nothing to free. */
 NEPH_CHECK neph_result neph_client_config_load(neph_client_config *config, const char *path,
                                                neph_error *error);
 

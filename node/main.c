@@ -111,6 +111,16 @@ static neph_result create_machine(parts *it, const neph_node_config *config, nep
                                neph_buffer_span(&documents), error);
 }
 
+static neph_result check(const char *path, neph_error *error)
+{
+    neph_node_config config;
+    NEPH_TRY(configure(&config, path, error));
+    NEPH_CLEANUP(free_parts) parts it = {0};
+    NEPH_TRY(create_machine(&it, &config, error));
+    puts(config.daemon.listen);
+    return NEPH_OK;
+}
+
 static neph_result serve(const char *path, neph_error *error)
 {
     neph_node_config config;
@@ -136,6 +146,7 @@ static const neph_daemon program = {
     .listen = "0.0.0.0:7400",
     .has_backend = true,
     .init = init,
+    .check = check,
     .serve = serve,
 };
 

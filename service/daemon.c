@@ -98,6 +98,7 @@ enum {
     CLUSTER,
     FINGERPRINT,
     HELP,
+    CHECK,
     VERSION,
     OPTIONS
 };
@@ -109,6 +110,7 @@ static const struct option options[] = {
     {"cluster", required_argument, NULL, CLUSTER},
     {"fingerprint", required_argument, NULL, FINGERPRINT},
     {"help", no_argument, NULL, HELP},
+    {"check", no_argument, NULL, CHECK},
     {"version", no_argument, NULL, VERSION},
     {0},
 };
@@ -116,9 +118,10 @@ static const struct option options[] = {
 static void print_help(const neph_daemon *daemon)
 {
     const char *role = daemon->role;
-    printf("Usage: nephele-%s --config FILE\n"
+    printf("Usage: nephele-%s --config FILE [--check]\n"
            "       nephele-%s init DIR [OPTION...]\n\n%s"
-           "It stays in the foreground, logs to standard error and stops on SIGTERM.\n\n"
+           "It stays in the foreground, logs to standard error and stops on SIGTERM.\n"
+           "With --check it only reads its files, and prints where it would listen.\n\n"
            "init makes what DIR lacks (%s.conf and an identity) and prints the public\n"
            "identity. Once the cluster exists, run it again to pin the cluster.\n\n"
            "Options of init:\n"
@@ -163,7 +166,8 @@ static neph_result run(const neph_daemon *daemon, int argc, char **argv, neph_er
     if (given[HELP] || given[VERSION])
         return NEPH_OK;
 
-    if (argc - optind == 2 && strcmp(argv[optind], "init") == 0 && !given[CONFIG]) {
+    if (argc - optind == 2 && strcmp(argv[optind], "init") == 0 && !given[CONFIG] &&
+        !given[CHECK]) {
         const neph_daemon_init init = {
             {argv[optind + 1], given[CLUSTER], given[FINGERPRINT]}, given[LISTEN], given[BACKEND]};
         return daemon->init(&init, error);
@@ -174,7 +178,7 @@ static neph_result run(const neph_daemon *daemon, int argc, char **argv, neph_er
         if (given[option])
             return NEPH_FAIL(error, NEPH_ERR_ARGUMENT, "--%s is an option of init",
                              options[option].name);
-    return daemon->serve(given[CONFIG], error);
+    return (given[CHECK] ? daemon->check : daemon->serve)(given[CONFIG], error);
 }
 
 int neph_daemon_main(const neph_daemon *daemon, int argc, char **argv)

@@ -25,6 +25,7 @@ typedef struct neph_daemon {
     const char *listen;  /* the default */
     bool has_backend;
     neph_result (*init)(const neph_daemon_init *init, neph_error *error);
+    neph_result (*check)(const char *config, neph_error *error); /* prints its `listen` */
     neph_result (*serve)(const char *config, neph_error *error);
 } neph_daemon;
 
