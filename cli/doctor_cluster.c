@@ -144,7 +144,9 @@ static neph_result examine(json_t *findings, const char *config, neph_error *err
     for (size_t i = 0; i < session->party_count; i++) {
         const neph_connection *connection = &session->parties[i]->connection;
         if (connection->state == NEPH_DOWN && connection->failure == NEPH_ERR_UNKNOWN_PEER)
-            return NEPH_FAIL(error, connection->failure, "%s", connection->why.text);
+            return NEPH_FAIL(error, connection->failure,
+                             "the cluster does not know this client: have an administrator run "
+                             "nephele client add, with the identity that nephele init prints here");
     }
     neph_health health;
     neph_health_judge(&health, session);

@@ -54,9 +54,9 @@ void neph_doctor_client(json_t *findings, const char *path)
     neph_doctor_cluster(findings, path);
 }
 
-static int is_not_parent(const struct dirent *entry)
+static int is_child(const struct dirent *entry)
 {
-    return strcmp(entry->d_name, "..") != 0;
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
 /* A file that root made in a service's folder is one that the service cannot use. */
@@ -64,9 +64,8 @@ static void examine_folder(json_t *findings, const char *folder)
 {
     struct dirent **entries = NULL;
     struct stat owner, status;
-    const int count =
-        stat(folder, &owner) ? 0 : scandir(folder, &entries, is_not_parent, alphasort);
-    bool sound = count > 0;
+    const int count = stat(folder, &owner) ? 0 : scandir(folder, &entries, is_child, alphasort);
+    bool sound = is_guarded(findings, folder) && count > 0;
     for (int i = 0; i < count; i++) {
         neph_path path;
         const bool named = neph_path_join(&path, folder, entries[i]->d_name, NULL) == NEPH_OK;

@@ -110,10 +110,12 @@ def nephele(*words: object) -> str:
 
 
 class Setup:
-    def __init__(self, hosts: list[Host], folder: Path, ssh_options: list[str]) -> None:
+    def __init__(self, hosts: list[Host], folder: Path, ssh_options: list[str],
+                 create_options: list[str]) -> None:
         self.hosts = hosts
         self.folder = folder
         self.config = f"--config={folder / 'client.conf'}"
+        self.create_options = [f"--{option}" for option in create_options]
         self.ssh = ["ssh", *(f"-o{option}" for option in [*ssh_options, "ConnectTimeout=20"])]
 
     def on(self, host: Host, script: str, given: str = "", **values: str) -> list[str]:
@@ -142,7 +144,7 @@ class Setup:
         with tempfile.TemporaryDirectory() as scratch:
             first = Path(scratch, "cluster")
             made = nephele("cluster", "create", self.config, f"--threshold={threshold}",
-                           f"--out={first}", "--json", *members)
+                           f"--out={first}", "--json", *members, *self.create_options)
             nephele("init", f"--cluster={first}", "--fingerprint", json.loads(made)["fingerprint"],
                     "--", self.folder)
 
@@ -227,13 +229,16 @@ def main() -> None:
                         help="visit only this host; may be repeated")
     parser.add_argument("--ssh-option", metavar="NAME=VALUE", action="append", default=[],
                         help="an option for ssh -o; may be repeated")
+    parser.add_argument("--create-option", metavar="NAME=VALUE", action="append", default=[],
+                        help="an option for nephele cluster create; may be repeated")
     given = parser.parse_args()
     try:
         hosts, threshold = read_plan(given.hosts)
         for name in set(given.host) - {host.name for host in hosts}:
             raise Failure(f"{given.hosts} has no host {name}")
         chosen = [host for host in hosts if not given.host or host.name in given.host]
-        Setup(chosen, given.folder, given.ssh_option).run(threshold, may_create=not given.host)
+        setup = Setup(chosen, given.folder, given.ssh_option, given.create_option)
+        setup.run(threshold, may_create=not given.host)
     except (Failure, OSError) as failure:
         sys.exit(f"nephele-setup: {failure}")
     except KeyboardInterrupt:
