@@ -18,6 +18,6 @@ $(PKCS11_DRIVER): $(call objects,$(call sources,tests/e2e/pkcs11)) $(ARCHIVE)
 pkcs11-driver: $(PKCS11_MODULE) $(PKCS11_DRIVER)
 
 pkcs11-sanitized:
-	@$(SANITIZED) pkcs11-driver
+	+@$(SANITIZED) pkcs11-driver
 
 test-e2e: pkcs11-driver pkcs11-sanitized

@@ -20,7 +20,7 @@ test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do echo "== $$test"; $$test; done
 
 test-sanitized:
-	@$(SANITIZED) test-unit
+	+@$(SANITIZED) test-unit
 
 test-e2e: all
 	NEPHELE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_FLAGS)

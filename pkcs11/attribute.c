@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pkcs11/mechanism.h"
+#include "pkcs11/secret.h"
 #include "pkcs11/session.h"
 
 #define DER_SEQUENCE (V_ASN1_SEQUENCE | V_ASN1_CONSTRUCTED)
@@ -173,10 +174,42 @@ static CK_RV of_certificate(value *out, const neph_p11_x509 *x509, CK_ATTRIBUTE_
     }
 }
 
+static CK_RV of_secret(value *out, const neph_p11_secret *secret, CK_ATTRIBUTE_TYPE type)
+{
+    switch (type) {
+    case CKA_CLASS:
+        return number(out, CKO_SECRET_KEY);
+    case CKA_KEY_TYPE:
+        return number(out, secret->key_type);
+    case CKA_LABEL:
+        return refer(out, neph_buffer_span(&secret->label));
+    case CKA_ID:
+        return refer(out, neph_buffer_span(&secret->alias));
+    case CKA_VALUE:
+        NEPH_REQUIRE(secret->extractable && !secret->sensitive, CKR_ATTRIBUTE_SENSITIVE);
+        return refer(out, neph_buffer_span(&secret->value));
+    case CKA_VALUE_LEN:
+        return number(out, secret->value.size);
+    case CKA_SENSITIVE:
+        return flag(out, secret->sensitive);
+    case CKA_EXTRACTABLE:
+        return flag(out, secret->extractable);
+    case CKA_LOCAL:
+    case CKA_ALWAYS_SENSITIVE:
+    case CKA_NEVER_EXTRACTABLE:
+        return flag(out, false);
+    default: /* the token can do nothing with it */
+        NEPH_REQUIRE(neph_p11_attribute_is_flag(type), CKR_ATTRIBUTE_TYPE_INVALID);
+        return flag(out, type == CKA_DESTROYABLE);
+    }
+}
+
 static CK_RV of_object(value *out, const neph_p11_object *object, CK_ATTRIBUTE_TYPE type)
 {
     const neph_key *key = object->key;
     out->bytes = NEPH_NO_BYTES;
+    if (object->secret)
+        return of_secret(out, object->secret, type);
     switch (type) {
     case CKA_CLASS:
         return number(out, object->class);
@@ -228,11 +261,8 @@ static CK_RV copy_out(const neph_p11_object *object, CK_ATTRIBUTE *attribute)
     return CKR_OK;
 }
 
-CK_RV C_GetAttributeValue(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_handle,
-                          CK_ATTRIBUTE *attributes, CK_ULONG count)
+static CK_RV copy_all_out(const neph_p11_object *object, CK_ATTRIBUTE *attributes, CK_ULONG count)
 {
-    NEPH_P11_TRY(neph_p11_session_check(handle));
-    const neph_p11_object *object = neph_p11_object_get(object_handle);
     NEPH_REQUIRE(object, CKR_OBJECT_HANDLE_INVALID);
     NEPH_REQUIRE((attributes || count == 0) && count <= INT32_MAX, CKR_ARGUMENTS_BAD);
     /* One attribute's failure does not keep the others from being read. */
@@ -247,6 +277,16 @@ CK_RV C_GetAttributeValue(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_hand
     return first_failure;
 }
 
+CK_RV C_GetAttributeValue(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_handle,
+                          CK_ATTRIBUTE *attributes, CK_ULONG count)
+{
+    NEPH_P11_TRY(neph_p11_session_check(handle));
+    if (!neph_p11_is_secret(object_handle))
+        return copy_all_out(neph_p11_object_get(object_handle), attributes, count);
+    NEPH_P11_LOCKED;
+    return copy_all_out(neph_p11_secret_get(object_handle), attributes, count);
+}
+
 /* Having stored a certificate, Java sets the key's CKA_ID to its label, to pair the two. They are
  * paired already, and it reads both ids again, so that request needs no change. */
 static bool is_java_pairing(const neph_p11_object *object, const CK_ATTRIBUTE *attribute)
@@ -259,6 +299,10 @@ CK_RV C_SetAttributeValue(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_hand
                           CK_ATTRIBUTE *attributes, CK_ULONG count)
 {
     NEPH_P11_BORROW(session, handle);
+    if (neph_p11_is_secret(object_handle)) {
+        NEPH_P11_LOCKED;
+        return neph_p11_secret_get(object_handle) ? CKR_ACTION_PROHIBITED : CKR_OBJECT_HANDLE_INVALID;
+    }
     const neph_p11_object *object = neph_p11_object_get(object_handle);
     NEPH_REQUIRE(object, CKR_OBJECT_HANDLE_INVALID);
     NEPH_P11_TRY(neph_p11_template_check((neph_p11_template){attributes, count}));

@@ -4,6 +4,7 @@
  * chain, and any other must continue a chain. */
 #include "client/client.h"
 #include "pkcs11/lookup.h"
+#include "pkcs11/secret.h"
 #include "pkcs11/session.h"
 
 static const neph_p11_x509 *x509_at(const neph_buffer *chain, size_t index)
@@ -177,6 +178,8 @@ static CK_RV cut_chain(neph_client *client, neph_p11_pair *pair, const neph_p11_
 CK_RV C_DestroyObject(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_handle)
 {
     NEPH_P11_BORROW(session, handle);
+    if (neph_p11_is_secret(object_handle))
+        return neph_p11_secret_destroy(object_handle);
     const neph_p11_object *object = neph_p11_object_get(object_handle);
     NEPH_REQUIRE(object, CKR_OBJECT_HANDLE_INVALID);
     NEPH_REQUIRE(session->writable, CKR_SESSION_READ_ONLY);

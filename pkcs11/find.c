@@ -5,6 +5,7 @@
 
 #include "pkcs11/attribute.h"
 #include "pkcs11/lookup.h"
+#include "pkcs11/secret.h"
 #include "pkcs11/session.h"
 
 static bool may_match(neph_p11_template template, CK_OBJECT_CLASS class)
@@ -30,18 +31,30 @@ static CK_RV gather(const neph_p11_lookup *lookup, neph_p11_template template)
     return CKR_OK;
 }
 
+static CK_RV match(neph_buffer *found, const neph_p11_object *object, neph_p11_template template)
+{
+    const neph_span handle = NEPH_SPAN(&object->handle, sizeof object->handle);
+    if (neph_p11_object_matches(object, template))
+        NEPH_REQUIRE(neph_buffer_append(found, handle) == NEPH_OK, CKR_HOST_MEMORY);
+    return CKR_OK;
+}
+
+static CK_RV match_secrets(neph_buffer *found, neph_p11_template template)
+{
+    NEPH_P11_LOCKED;
+    for (const neph_p11_secret *secret = NULL; (secret = neph_p11_secret_after(secret));)
+        NEPH_P11_TRY(match(found, &secret->object, template));
+    return CKR_OK;
+}
+
 static CK_RV match_pair(neph_buffer *found, const neph_p11_pair *pair, neph_p11_template template)
 {
     NEPH_SCOPED_BUFFER(objects);
     NEPH_P11_TRY(neph_p11_list_add(&objects, &pair->private_key));
     NEPH_P11_TRY(neph_p11_list_add(&objects, &pair->public_key));
     NEPH_P11_TRY(neph_p11_chain_get(pair, &objects));
-    for (size_t n = 0; n < neph_p11_list_count(&objects); n++) {
-        const neph_p11_object *object = neph_p11_list_get(&objects, n);
-        const neph_span handle = NEPH_SPAN(&object->handle, sizeof object->handle);
-        if (neph_p11_object_matches(object, template))
-            NEPH_REQUIRE(neph_buffer_append(found, handle) == NEPH_OK, CKR_HOST_MEMORY);
-    }
+    for (size_t n = 0; n < neph_p11_list_count(&objects); n++)
+        NEPH_P11_TRY(match(found, neph_p11_list_get(&objects, n), template));
     return CKR_OK;
 }
 
@@ -83,6 +96,7 @@ CK_RV C_FindObjectsInit(CK_SESSION_HANDLE handle, CK_ATTRIBUTE *attributes, CK_U
     neph_buffer_free(&search->found);
     for (size_t n = 0; n < neph_p11_list_count(&pairs); n++)
         NEPH_P11_TRY(match_pair(&search->found, neph_p11_list_get(&pairs, n), template));
+    NEPH_P11_TRY(match_secrets(&search->found, template));
     drop_repeats(&search->found);
     search->given = 0;
     search->active = true;

@@ -10,6 +10,7 @@ static const neph_p11_mechanism mechanisms[] = {
     {CKM_ECDSA_SHA256, CKF_SIGN | CKF_VERIFY, "SHA2-256"},
     {CKM_ECDSA_SHA384, CKF_SIGN | CKF_VERIFY, "SHA2-384"},
     {CKM_ECDSA_SHA512, CKF_SIGN | CKF_VERIFY, "SHA2-512"},
+    {CKM_ECDH1_DERIVE, CKF_DERIVE, NULL},
 };
 _Static_assert(NEPH_COUNT(mechanisms) == NEPH_P11_MECHANISM_COUNT, "count the mechanisms");
 
@@ -27,7 +28,10 @@ CK_RV neph_p11_mechanism_read(const neph_p11_mechanism **entry, const CK_MECHANI
     NEPH_REQUIRE(mechanism, CKR_ARGUMENTS_BAD);
     *entry = find(mechanism->mechanism);
     NEPH_REQUIRE(*entry && ((*entry)->functions & function), CKR_MECHANISM_INVALID);
-    return mechanism->ulParameterLen == 0 ? CKR_OK : CKR_MECHANISM_PARAM_INVALID;
+    const size_t size = function == CKF_DERIVE ? sizeof(CK_ECDH1_DERIVE_PARAMS) : 0;
+    NEPH_REQUIRE(mechanism->ulParameterLen == size && (size == 0 || mechanism->pParameter),
+                 CKR_MECHANISM_PARAM_INVALID);
+    return CKR_OK;
 }
 
 size_t neph_p11_mechanisms_list(CK_MECHANISM_TYPE types[NEPH_P11_MECHANISM_COUNT],

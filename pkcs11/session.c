@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "client/fork.h"
+#include "pkcs11/secret.h"
 
 static neph_table sessions;
 static CK_SESSION_HANDLE last_handle; /* none is given twice, so a stale one is always refused */
@@ -29,6 +30,7 @@ static void release(void *item)
     session->closed = true;
     if (session->borrowed)
         return;
+    neph_p11_secrets_drop(session);
     neph_buffer_free(&session->search.found);
     neph_p11_operation_end(&session->signing);
     neph_p11_operation_end(&session->verifying);
@@ -92,7 +94,7 @@ void neph_p11_sessions_abandon_borrowed(void)
     const neph_p11_session *session = NULL;
     while (borrowers > 0 && (session = neph_table_after(&sessions, session ? session->id : NULL)))
         if (session->borrowed)
-            neph_table_remove(&sessions, session->id);
+            neph_p11_secrets_drop(neph_table_remove(&sessions, session->id));
     borrowers = 0;
 }
 

@@ -30,7 +30,8 @@ static bool find_functions(neph_host *host)
 {
     const OSSL_DISPATCH *keymgmt = find_algorithm(host, OSSL_OP_KEYMGMT, "EC");
     const OSSL_DISPATCH *signature = find_algorithm(host, OSSL_OP_SIGNATURE, "ECDSA");
-    if (!keymgmt || !signature)
+    const OSSL_DISPATCH *keyexch = find_algorithm(host, OSSL_OP_KEYEXCH, "ECDH");
+    if (!keymgmt || !signature || !keyexch)
         return false;
     bool complete = true;
 #define FIND(table, id, name)                                            \

@@ -182,14 +182,13 @@ static const OSSL_PARAM *key_settable_params(void *provider)
     return host ? host->keymgmt_settable_params(host->context) : NULL;
 }
 
-/* ECDH is the host's, and so works for the keys that can be exported to it. */
 static const char *operation_name(int operation)
 {
     switch (operation) {
     case OSSL_OP_SIGNATURE:
         return NEPH_PROVIDER_ECDSA;
     case OSSL_OP_KEYEXCH:
-        return "ECDH";
+        return NEPH_PROVIDER_ECDH;
     default:
         return NULL;
     }

@@ -57,6 +57,10 @@ static const OSSL_ALGORITHM *query_operation(void *provider, int operation, int 
         {NEPH_PROVIDER_ECDSA, PROPERTIES, neph_provider_signature, "Threshold ECDSA"},
         {0},
     };
+    static const OSSL_ALGORITHM exchanges[] = {
+        {NEPH_PROVIDER_ECDH, PROPERTIES, neph_provider_exchange, "Threshold ECDH"},
+        {0},
+    };
     static const OSSL_ALGORITHM decoders[] = {
         {"DER", PROPERTIES ",input=pem", neph_provider_pem_decoder, "Nephele reference files"},
         {EC_NAMES, PROPERTIES ",input=der,structure=" NEPH_PROVIDER_REFERENCE_STRUCTURE,
@@ -74,6 +78,8 @@ static const OSSL_ALGORITHM *query_operation(void *provider, int operation, int 
         return keymgmts;
     case OSSL_OP_SIGNATURE:
         return signatures;
+    case OSSL_OP_KEYEXCH:
+        return exchanges;
     case OSSL_OP_DECODER:
         return decoders;
     case OSSL_OP_STORE:

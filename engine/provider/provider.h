@@ -14,8 +14,9 @@
 #include "engine/provider/host.h"
 #include "engine/remote.h"
 
-/* Under a name of its own, our ECDSA is only ever offered keys of ours. */
+/* Under names of their own, our algorithms are only ever offered keys of ours. */
 #define NEPH_PROVIDER_ECDSA "NEPHELE-ECDSA"
+#define NEPH_PROVIDER_ECDH "NEPHELE-ECDH"
 #define NEPH_PROVIDER_REFERENCE_STRUCTURE "NepheleKeyReference"
 
 #define NEPH_DISPATCH(id, function)                \
@@ -57,6 +58,7 @@ int neph_provider_deliver(neph_provider *provider, neph_remote *remote, bool pub
 
 extern const OSSL_DISPATCH neph_provider_keymgmt[];
 extern const OSSL_DISPATCH neph_provider_signature[];
+extern const OSSL_DISPATCH neph_provider_exchange[];
 extern const OSSL_DISPATCH neph_provider_store[];
 extern const OSSL_DISPATCH neph_provider_pem_decoder[];
 extern const OSSL_DISPATCH neph_provider_reference_decoder[];

@@ -57,5 +57,6 @@ void scenario_hashing(void);
 void scenario_cost(void);
 void scenario_misuse(void);
 void scenario_objects(void);
+void scenario_derive(void);
 
 #endif
