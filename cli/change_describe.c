@@ -5,6 +5,7 @@
 
 #include "cli/change.h"
 #include "config/file.h"
+#include "protocol/export.h"
 
 typedef struct page {
     neph_buffer *text;
@@ -72,6 +73,16 @@ static neph_result say_bytes(const page *p, const char *what, neph_span was, nep
     return neph_text_append_hex(p->text, what, is);
 }
 
+static neph_result say_recovery_key(const page *p, neph_span was, neph_span is)
+{
+    if (is.size == 0 || neph_span_equal_var(was, is))
+        return say_bytes(p, "the recovery key", was, is);
+    char word[NEPH_RECOVERY_TEXT];
+    NEPH_TRY(neph_recovery_text(word, is.data));
+    NEPH_TRY(SAY(p, "sets the recovery key, %s", "whose holder can get every key from a backup"));
+    return SAY(p, "    %s", word);
+}
+
 static neph_result say_rules(const page *p, const neph_document *before, const neph_document *after)
 {
     const neph_wire_document_t *was = &before->body, *is = &after->body;
@@ -89,7 +100,7 @@ static neph_result say_rules(const page *p, const neph_document *before, const n
         NEPH_TRY(SAY(p, "changes the threshold from %u to %u", was->threshold, is->threshold));
     if (was->approvals != is->approvals)
         NEPH_TRY(SAY(p, "changes the approvals from %u to %u", was->approvals, is->approvals));
-    return say_bytes(p, "the recovery key", was->recovery_key, is->recovery_key);
+    return say_recovery_key(p, was->recovery_key, is->recovery_key);
 }
 
 static neph_result say_difference(const page *p, const neph_document *before,

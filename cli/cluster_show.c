@@ -4,6 +4,7 @@
 #include "cli/change.h"
 #include "cli/ending.h"
 #include "config/cluster_file.h"
+#include "protocol/export.h"
 
 static json_t *member_json(const neph_member *member)
 {
@@ -34,12 +35,16 @@ static json_t *document_json(const neph_chain *chain, const neph_document *docum
 {
     char hash[2 * NEPH_HASH_SIZE + 1];
     const neph_wire_document_t *body = &document->body;
-    return json_pack("{ss ss sI si si sb so so so}", "fingerprint", fingerprint, "document",
+    char recovery_key[NEPH_RECOVERY_TEXT];
+    const bool recoverable = body->recovery_key.size > 0;
+    if (recoverable && neph_recovery_text(recovery_key, body->recovery_key.data) != NEPH_OK)
+        return NULL;
+    return json_pack("{ss ss sI si si sb ss? so so so}", "fingerprint", fingerprint, "document",
                      neph_hex_write(hash, NEPH_SPAN_OF(document->hash)), "version",
                      (json_int_t)body->version, "threshold", (int)body->threshold, "approvals",
-                     (int)body->approvals, "forked", neph_chain_fork(chain) != NULL, "nodes",
-                     members_json(document, NEPH_NODE), "combiners",
-                     members_json(document, NEPH_COMBINER), "administrators",
+                     (int)body->approvals, "forked", neph_chain_fork(chain) != NULL, "recovery_key",
+                     recoverable ? recovery_key : NULL, "nodes", members_json(document, NEPH_NODE),
+                     "combiners", members_json(document, NEPH_COMBINER), "administrators",
                      members_json(document, NEPH_ADMINISTRATOR));
 }
 

@@ -5,22 +5,7 @@
 #include "cli/dealer.h"
 #include "config/key_file.h"
 
-#define PREFIX "recovery1"
 #define KIND "recovery"
-
-/* A mistyped key would make backups that nobody can open, hence the checksum. */
-neph_result neph_recovery_text(char text[NEPH_RECOVERY_TEXT],
-                               const uint8_t public_key[NEPH_BOX_KEY_SIZE])
-{
-    uint8_t bytes[NEPH_BOX_KEY_SIZE + NEPH_HASH_SIZE];
-    memcpy(bytes, public_key, NEPH_BOX_KEY_SIZE);
-    NEPH_TRY(neph_hash_once(bytes + NEPH_BOX_KEY_SIZE, "recovery key", NULL,
-                            NEPH_SPAN(public_key, NEPH_BOX_KEY_SIZE)));
-    memcpy(text, PREFIX, sizeof PREFIX);
-    neph_hex_write(text + strlen(PREFIX),
-                   NEPH_SPAN(bytes, (NEPH_RECOVERY_TEXT - sizeof PREFIX) / 2));
-    return NEPH_OK;
-}
 
 neph_result neph_edit_recovery_key(neph_call *call, neph_wire_document_t *body,
                                    uint8_t room[NEPH_BOX_KEY_SIZE])
@@ -34,12 +19,12 @@ neph_result neph_edit_recovery_key(neph_call *call, neph_wire_document_t *body,
     char word[NEPH_RECOVERY_TEXT + 1] = "", digits[2 * NEPH_BOX_KEY_SIZE + 1] = "";
     char expected[NEPH_RECOVERY_TEXT];
     (void)sscanf(given, "%82s", word);
-    memcpy(digits, word + strlen(PREFIX), sizeof digits - 1);
+    memcpy(digits, word + strlen(NEPH_RECOVERY_PREFIX), sizeof digits - 1);
     if (neph_hex_read(room, NEPH_BOX_KEY_SIZE, digits) != NEPH_OK ||
         neph_recovery_text(expected, room) != NEPH_OK || strcasecmp(word, expected) != 0)
         return NEPH_FAIL(&call->error, NEPH_ERR_ARGUMENT,
                          "--recovery-key takes the word that \"nephele backup key\" printed, which "
-                         "starts with \"" PREFIX "\": copy it again, whole");
+                         "starts with \"" NEPH_RECOVERY_PREFIX "\": copy it again, whole");
     body->recovery_key = NEPH_SPAN(room, NEPH_BOX_KEY_SIZE);
     return NEPH_OK;
 }

@@ -4,13 +4,7 @@
 #define NEPH_CLI_RECOVERY_H
 
 #include "cli/cli.h"
-#include "protocol/box.h"
-#include "protocol/wire.h"
-
-/* One word: "recovery1", then the public key and a checksum in hexadecimal. */
-#define NEPH_RECOVERY_TEXT (9 + 2 * (NEPH_BOX_KEY_SIZE + 4) + 1)
-NEPH_CHECK neph_result neph_recovery_text(char text[NEPH_RECOVERY_TEXT],
-                                          const uint8_t public_key[NEPH_BOX_KEY_SIZE]);
+#include "protocol/export.h"
 
 #define NEPH_RECOVERY_OPTION                                                            \
     {                                                                                   \

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "config/settings.h"
+#include "protocol/export.h"
 
 #define FORMAT 1
 
@@ -110,7 +111,9 @@ neph_result neph_document_summarise(neph_buffer *text, const neph_document *docu
     }
     if (body->recovery_key.size == 0)
         return NEPH_OK;
-    return neph_text_append_hex(text, "# Recovery key", body->recovery_key);
+    char word[NEPH_RECOVERY_TEXT];
+    NEPH_TRY(neph_recovery_text(word, body->recovery_key.data));
+    return neph_text_append(text, "# Backups open with %s\n", word);
 }
 
 neph_result neph_cluster_file_text(neph_buffer *text, const neph_chain *chain)

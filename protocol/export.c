@@ -1,5 +1,7 @@
 #include "protocol/export.h"
 
+#include <string.h>
+
 /* The box's context, so that it opens for no other version, node or choice of keys. */
 static neph_result hash_terms(uint8_t out[NEPH_HASH_SIZE], const neph_export_terms *terms,
                               uint32_t node)
@@ -70,4 +72,18 @@ neph_result neph_export_version(neph_version **version, const neph_wire_export_t
         *version = NULL;
     }
     return result;
+}
+
+/* A mistyped key would make backups that nobody can open, hence the checksum. */
+neph_result neph_recovery_text(char text[NEPH_RECOVERY_TEXT],
+                               const uint8_t public_key[NEPH_BOX_KEY_SIZE])
+{
+    uint8_t bytes[NEPH_BOX_KEY_SIZE + NEPH_HASH_SIZE];
+    memcpy(bytes, public_key, NEPH_BOX_KEY_SIZE);
+    NEPH_TRY(neph_hash_once(bytes + NEPH_BOX_KEY_SIZE, "recovery key", NULL,
+                            NEPH_SPAN(public_key, NEPH_BOX_KEY_SIZE)));
+    memcpy(text, NEPH_RECOVERY_PREFIX, sizeof NEPH_RECOVERY_PREFIX);
+    neph_hex_write(text + strlen(NEPH_RECOVERY_PREFIX),
+                   NEPH_SPAN(bytes, (NEPH_RECOVERY_TEXT - sizeof NEPH_RECOVERY_PREFIX) / 2));
+    return NEPH_OK;
 }

@@ -7,6 +7,13 @@
 #include "protocol/box.h"
 #include "protocol/version.h"
 
+/* A recovery key's public half as one word: the prefix, then the key and a checksum in hexadecimal.
+ */
+#define NEPH_RECOVERY_PREFIX "recovery1"
+#define NEPH_RECOVERY_TEXT (sizeof NEPH_RECOVERY_PREFIX + 2 * (size_t)(NEPH_BOX_KEY_SIZE + 4))
+NEPH_CHECK neph_result neph_recovery_text(char text[NEPH_RECOVERY_TEXT],
+                                          const uint8_t public_key[NEPH_BOX_KEY_SIZE]);
+
 /* What the exports of one version must agree on. It borrows everything. */
 typedef struct neph_export_terms {
     const neph_version *version;
