@@ -42,7 +42,7 @@ check-packages:
 clean:
 	rm -rf $(BUILD)
 
-$(BUILD)/gen/%.pb.c: %.proto $(PROTOS) | check-packages
+$(BUILD)/gen/%.pb.c $(BUILD)/gen/%.pb.h: %.proto $(PROTOS) | check-packages
 	@mkdir -p $(@D)
 	nanopb_generator.py --quiet --c-style -s long_names:false -I . -D $(BUILD)/gen $<
 

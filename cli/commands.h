@@ -38,6 +38,7 @@ NEPH_COMMAND(key_destroy)
 /* Keeping a cluster. */
 NEPH_COMMAND(reshare)
 NEPH_COMMAND(schedule)
+NEPH_COMMAND(key_adopt)
 NEPH_COMMAND(bench)
 NEPH_COMMAND(cluster_create)
 NEPH_COMMAND(cluster_show)

@@ -76,6 +76,8 @@ static void take_testimony(neph_health *health, const neph_member_health *member
     add_ids(&health->unerased, report->unerased, report->unerased_count);
     if (report->keys_to_move > health->keys_to_move)
         health->keys_to_move = report->keys_to_move;
+    if (!health->leading || report->keys_without_name < health->keys_without_name)
+        health->keys_without_name = report->keys_without_name;
     if (!health->leading || report->keys > health->leading->keys)
         health->leading = report;
     if (member->node && report->keys > 0 &&

@@ -38,6 +38,7 @@ typedef struct neph_health {
     const neph_wire_report_t *leading; /* one to take the keys and schedule from; may be NULL */
     const neph_wire_report_t *oldest;  /* the node's with the oldest live version; may be NULL */
     uint32_t keys_to_move;
+    uint32_t keys_without_name; /* the fewest that anybody counts: names may be on their way */
     bool forked;
     neph_node_set behind, cheaters, unerased;
     neph_error stalled; /* empty unless a node says that runs fail */

@@ -75,6 +75,12 @@ static void list_warnings(status *s)
                               json_sprintf("%u key%s yet to move to the newest cluster document",
                                            health->keys_to_move,
                                            health->keys_to_move == 1 ? " has" : "s have"));
+    if (health->keys_without_name)
+        json_array_append_new(
+            s->warnings,
+            json_sprintf("%u key%s no name: unless keys are being made, run \"nephele key adopt\"",
+                         health->keys_without_name,
+                         health->keys_without_name == 1 ? " has" : "s have"));
     warn_of_set(s, &health->unerased, "left the cluster and may still hold shares");
     warn_of_simulations(s);
     for (size_t i = 0; i < health->member_count; i++)
@@ -150,8 +156,9 @@ static json_t *status_json(const status *s)
         (json_int_t)h->head->body.version, "threshold", (json_int_t)h->head->body.threshold,
         "quorum", (json_int_t)neph_document_quorum(h->head), "first_hand", h->first_hand);
     json_t *keys = json_pack(
-        "{so? sI so? so? so ss?}", "keys", h->leading ? json_integer(h->leading->keys) : NULL,
-        "keys_to_move", (json_int_t)h->keys_to_move, "schedule",
+        "{so? sI sI so? so? so ss?}", "keys", h->leading ? json_integer(h->leading->keys) : NULL,
+        "keys_to_move", (json_int_t)h->keys_to_move, "keys_without_name",
+        (json_int_t)h->keys_without_name, "schedule",
         h->leading ? schedule_json(&h->leading->schedule) : NULL, "oldest_live_ms",
         oldest ? json_integer((json_int_t)oldest->oldest_live_ms) : NULL, "oldest_holders",
         oldest ? ids_json(oldest->oldest_holders, oldest->oldest_holders_count) : json_array(),

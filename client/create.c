@@ -13,7 +13,7 @@
 #define RUN_MS 300
 #define FIRST_RUN_KEYS 8
 
-static void write_name(neph_wire_record_t *record, const neph_version *version, size_t index,
+void neph_naming_write(neph_wire_record_t *record, const neph_version *version, size_t index,
                        const neph_naming *naming)
 {
     const neph_leaf leaf = neph_version_leaf(version, index);
@@ -40,7 +40,7 @@ neph_result neph_session_name_keys(neph_session *session, const neph_version *ve
     neph_wire_record_t *records = calloc(count, sizeof *records);
     NEPH_REQUIRE(records, NEPH_ERR_MEMORY);
     for (size_t i = 0; i < count; i++)
-        write_name(&records[i], version, i, &namings[i]);
+        neph_naming_write(&records[i], version, i, &namings[i]);
     const neph_result result = neph_session_publish_records(session, records, count, error);
     for (size_t i = 0; result == NEPH_OK && keys && i < count; i++) {
         neph_key_describe(&keys[i], &records[i]);

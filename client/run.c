@@ -1,25 +1,33 @@
 /* An administrator's run, from the proposal to a certificate that matches it. */
+#include <stdio.h>
 #include <string.h>
 
 #include "client/session.h"
+#include "client/verdict.h"
 
 /* How long the last participants may take to store a certificate that one has shown. */
 #define LINGER_MS 1000
+/* How long the last may take to say why an attempt failed, once an honest one has. */
+#define PLEA_MS 200
+/* How long a node may be busy or starting before the run tries to do without it. */
+#define PATIENCE_MS 1000
 #define LONGEST_PAUSE_MS 250
 
 typedef struct run {
     neph_session *session;
     const neph_naming *namings;
     const neph_dealer *dealer;
-    uint64_t deadline_ms;
-    bool shunned[NEPH_MAX_PARTIES];
+    uint64_t deadline_ms, patient_ms;
+    uint64_t least_number;
+    neph_verdict verdict;
     neph_buffer labels;
 
     /* Of the attempt in progress. */
     neph_wire_proposal_t proposal;
     neph_attempt attempt;
     bool has_key[NEPH_MAX_NODES], finished[NEPH_MAX_NODES];
-    size_t key_count, finished_count;
+    neph_plea pleas[NEPH_MAX_NODES];
+    size_t key_count, finished_count, plea_count;
     neph_version *version;
     neph_error *error;
 } run;
@@ -80,7 +88,8 @@ static bool choose_participants(run *r)
     proposal->participants_count = 0;
     for (size_t i = 0; i < head->body.nodes_count; i++) {
         neph_party *party = neph_session_node(r->session, head->body.nodes[i].id);
-        if (!party || party->connection.state != NEPH_UP || r->shunned[party->index])
+        if (!party || party->connection.state != NEPH_UP ||
+            neph_verdict_shuns(&r->verdict, party->node))
             continue;
         r->attempt.parties[proposal->participants_count] = party;
         proposal->participants[proposal->participants_count++] = party->node;
@@ -105,7 +114,7 @@ static neph_result propose(run *r)
                          neph_buffer_span(&encoded)));
     r->attempt.proposal = &r->proposal;
     r->attempt.tag = neph_session_tags(session, 1);
-    r->key_count = r->finished_count = 0;
+    r->key_count = r->finished_count = r->plea_count = 0;
     for (size_t i = 0; i < r->proposal.participants_count; i++) {
         r->has_key[i] = r->finished[i] = false;
         neph_party_send_bytes(r->attempt.parties[i], NEPH_WIRE_PROPOSAL, r->attempt.tag,
@@ -179,96 +188,31 @@ static neph_result take_run_key(run *r, size_t index, neph_span body)
     return r->dealer->deal(r->dealer->context, &r->attempt, r->error);
 }
 
-static void shun(run *r, const neph_wire_refusal_t *refusal, bool shunned)
-{
-    for (size_t i = 0; i < refusal->nodes_count; i++) {
-        const neph_party *party = neph_session_node(r->session, refusal->nodes[i]);
-        if (party)
-            r->shunned[party->index] = shunned;
-    }
-}
-
-/* Sets `*again` if another attempt may do better. */
-static neph_result take_refusal(run *r, const neph_party *party, const neph_frame *frame,
-                                bool *again)
-{
-    neph_wire_refusal_t refusal;
-    const neph_result result = neph_refusal_read(&refusal, frame);
-    *again = true;
-    switch (result) {
-    case NEPH_ERR_NAME_IN_USE:
-        *again = false;
-        return name_in_use(r, &refusal);
-    case NEPH_ERR_KEY_LIMIT:
-        *again = false;
-        return NEPH_FAIL(r->error, result, "there is no room for more keys: the limit is %llu",
-                         (unsigned long long)(refusal.number ? refusal.number : NEPH_MAX_KEYS));
-    case NEPH_ERR_CLOSED:
-        /* A node that lacks several links is itself the one that is cut off. */
-        if (refusal.nodes_count > 1)
-            r->shunned[party->index] = true;
-        else
-            shun(r, &refusal, true);
-        break;
-    case NEPH_ERR_LEFT_OUT:
-        shun(r, &refusal, false);
-        break;
-    case NEPH_ERR_TIMEOUT:
-    case NEPH_ERR_DEALING:
-    case NEPH_ERR_STORE:
-        shun(r, &refusal, true);
-        break;
-    case NEPH_ERR_NUMBER:
-        if (refusal.number >= r->proposal.number && refusal.number < UINT64_MAX)
-            r->proposal.number = refusal.number + 1;
-        break;
-    case NEPH_ERR_BUSY:
-    case NEPH_ERR_STARTING:
-    case NEPH_ERR_QUORUM:
-    case NEPH_ERR_OLD_DOCUMENT:
-    case NEPH_ERR_UNKNOWN_DOCUMENT:
-        break;
-    default:
-        *again = false;
-    }
-    char ids[NEPH_IDS_TEXT];
-    if (refusal.nodes_count == 0)
-        return NEPH_FAIL(r->error, result, "node %u: %s", party->node, refusal.text);
-    return NEPH_FAIL(r->error, result, "node %u: %s (node%s %s)", party->node, refusal.text,
-                     refusal.nodes_count == 1 ? "" : "s",
-                     neph_ids_text(ids, refusal.nodes, refusal.nodes_count));
-}
-
 /* A participant's last word in an attempt that has no certificate yet. */
-static neph_result take_outcome(run *r, neph_party *party, const neph_frame *frame, bool *again)
+static void take_outcome(run *r, const neph_party *party, const neph_frame *frame)
 {
-    if (frame->type == NEPH_WIRE_REFUSAL)
-        return take_refusal(r, party, frame, again);
-    *again = true;
-    if (frame->type == NEPH_WIRE_TYPE_NONE)
-        return NEPH_FAIL(r->error, NEPH_ERR_QUORUM, "node %u left the run: %s", party->node,
-                         party->connection.why.text);
     if (frame->type == NEPH_WIRE_CERTIFICATE && take_certificate(r, frame->body) == NEPH_OK)
-        return NEPH_OK;
-    r->shunned[party->index] = true;
-    return NEPH_FAIL(r->error, NEPH_ERR_RUN,
-                     "node %u answered with no valid certificate for this order", party->node);
+        return;
+    neph_plea *plea = &r->pleas[r->plea_count++];
+    *plea = (neph_plea){
+        .node = party->node,
+        .refusal = {.result = NEPH_ERR_RUN, .text = "it gave no valid certificate for this order"}};
+    neph_wire_refusal_t *refusal = &plea->refusal;
+    if (frame->type == NEPH_WIRE_TYPE_NONE) {
+        refusal->result = NEPH_ERR_QUORUM;
+        snprintf(refusal->text, sizeof refusal->text, "it left the run: %.300s",
+                 party->connection.why.text);
+    } else if (frame->type == NEPH_WIRE_REFUSAL) {
+        refusal->result = neph_refusal_read(refusal, frame);
+        if (refusal->hash.size == sizeof plea->label)
+            neph_id_copy(plea->label, refusal->hash.data);
+        refusal->hash = NEPH_SPAN_OF(plea->label);
+    }
 }
 
-/* A node that heard of another's refusal passes on the reason, but not the details. */
-static bool is_hearsay(const neph_frame *frame)
+/* One refusal ends nothing: its sender may be lying, and the run go on to a certificate. */
+static neph_result attempt(run *r)
 {
-    if (frame->type != NEPH_WIRE_REFUSAL)
-        return false;
-    neph_wire_refusal_t refusal;
-    const neph_result result = neph_refusal_read(&refusal, frame);
-    return (result == NEPH_ERR_LEFT_OUT && refusal.nodes_count == 0) ||
-           (result == NEPH_ERR_NAME_IN_USE && refusal.hash.size == 0);
-}
-
-static neph_result attempt(run *r, bool *again)
-{
-    *again = false;
     NEPH_TRY(propose(r));
     const size_t count = r->proposal.participants_count;
     for (uint64_t until = r->deadline_ms; r->finished_count < count;) {
@@ -286,16 +230,43 @@ static neph_result attempt(run *r, bool *again)
         }
         r->finished[index] = true;
         r->finished_count++;
-        if (!r->version && (r->finished_count == count || !is_hearsay(&frame))) {
-            NEPH_TRY(take_outcome(r, party, &frame, again));
-            until = neph_sooner(until, neph_steady_ms() + LINGER_MS);
-        }
+        if (r->version)
+            continue;
+        take_outcome(r, party, &frame);
+        if (r->version || r->plea_count > r->attempt.document->body.threshold)
+            until = neph_sooner(until, neph_steady_ms() + (r->version ? LINGER_MS : PLEA_MS));
     }
-    *again = false;
-    if (!r->version)
+    if (!r->version && r->plea_count == 0)
         return NEPH_FAIL(r->error, NEPH_ERR_TIMEOUT,
                          "the nodes did not finish within the time-out; see \"nephele status\"");
     return NEPH_OK;
+}
+
+/* A restored key may have higher numbers here. A number that was wild is refused in turn, with none
+ * to beat. */
+static void renumber(run *r, const neph_wire_refusal_t *refusal)
+{
+    if (refusal->result != NEPH_ERR_NUMBER || r->proposal.kind == NEPH_WIRE_RUN_GENERATE)
+        return;
+    const bool beats = refusal->number >= r->proposal.number && refusal->number < UINT64_MAX;
+    r->proposal.number = beats ? refusal->number + 1 : r->least_number;
+}
+
+static neph_result explain(const run *r, const neph_plea *plea)
+{
+    const neph_wire_refusal_t *refusal = &plea->refusal;
+    const neph_result result = (neph_result)refusal->result;
+    char ids[NEPH_IDS_TEXT];
+    if (result == NEPH_ERR_NAME_IN_USE)
+        return name_in_use(r, refusal);
+    if (result == NEPH_ERR_KEY_LIMIT)
+        return NEPH_FAIL(r->error, result, "there is no room for more keys: the limit is %llu",
+                         (unsigned long long)(refusal->number ? refusal->number : NEPH_MAX_KEYS));
+    if (refusal->nodes_count == 0)
+        return NEPH_FAIL(r->error, result, "node %u: %s", plea->node, refusal->text);
+    return NEPH_FAIL(r->error, result, "node %u: %s (node%s %s)", plea->node, refusal->text,
+                     refusal->nodes_count == 1 ? "" : "s",
+                     neph_ids_text(ids, refusal->nodes, refusal->nodes_count));
 }
 
 static neph_result drive(run *r)
@@ -306,16 +277,24 @@ static neph_result drive(run *r)
         NEPH_TRY(neph_session_reach(session, nodes_needed(session->ledger.chain.head), r->error));
         NEPH_TRY(neph_session_check_administrator(session, r->error));
         if (choose_participants(r)) {
-            bool again;
-            result = attempt(r, &again);
-            if (!again)
+            NEPH_TRY(attempt(r));
+            if (r->version)
+                return NEPH_OK;
+            neph_verdict_reach(&r->verdict, r->pleas, r->plea_count,
+                               r->attempt.document->body.threshold,
+                               neph_steady_ms() < r->patient_ms);
+            renumber(r, &r->verdict.cause->refusal);
+            result = explain(r, r->verdict.cause);
+            if (r->verdict.settled)
                 return result;
         } else if (result == NEPH_ERR_DEALING || result == NEPH_ERR_STORE) {
             return NEPH_FAIL(r->error, result, "%s, and too few other nodes are up",
                              r->error->text);
+        } else if (neph_refusal_objects(result)) {
+            return result;
         } else {
             /* Those that were slow are needed after all. */
-            memset(r->shunned, 0, sizeof r->shunned);
+            r->verdict.shunned.count = 0;
         }
         /* By a random part, so that administrators who got in each other's way fall out of step. */
         const uint64_t resume_ms =
@@ -342,7 +321,8 @@ neph_result neph_session_run(neph_session *session, const neph_wire_proposal_t *
     NEPH_CLEANUP(run_free) run r = {.session = session, .namings = namings, .dealer = dealer};
     r.error = &why;
     r.proposal = *order;
-    r.proposal.number = order->number ? order->number : 1;
+    r.proposal.number = r.least_number = order->number ? order->number : 1;
+    r.patient_ms = neph_steady_ms() + PATIENCE_MS;
 
     /* The time-out is for the whole run, with its attempts and what it waits for between them. */
     const uint64_t last_ms = session->last_ms;

@@ -122,6 +122,9 @@ NEPH_CHECK neph_result neph_session_read_record(neph_session *session, neph_wire
                                                 uint32_t node, const neph_record **record,
                                                 neph_error *error);
 
+/* Adds to `ledger` every record and certificate that any node holds. All nodes must answer. */
+NEPH_CHECK neph_result neph_session_read_ledger(neph_session *session, neph_error *error);
+
 /* Asks the nodes for a key by name; NEPH_ERR_UNKNOWN_KEY if n - t of them know none. */
 NEPH_CHECK neph_result neph_session_find_key(neph_session *session, const char *name, neph_key *key,
                                              neph_error *error);
@@ -188,6 +191,10 @@ NEPH_CHECK neph_result neph_namings_check(const neph_naming *namings, size_t cou
 NEPH_CHECK neph_result neph_session_run(neph_session *session, const neph_wire_proposal_t *order,
                                         const neph_naming *namings, const neph_dealer *dealer,
                                         neph_version **version, neph_error *error);
+
+/* The RECORD_NAME for one key of a version. It borrows from the version and the naming. */
+void neph_naming_write(neph_wire_record_t *record, const neph_version *version, size_t index,
+                       const neph_naming *naming);
 
 /* Publishes a RECORD_NAME for each key of a version, and describes them in `keys` unless that is
  * NULL. */

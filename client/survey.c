@@ -74,43 +74,47 @@ static neph_result too_few_answered(const neph_session *session, const bool *ans
                      count == 1 ? "" : "s", neph_ids_text(ids, silent, count));
 }
 
-static void fetch_records(neph_party *party, uint64_t first_tag, uint32_t first, uint32_t count)
+static void fetch_buckets(neph_party *party, uint64_t first_tag, neph_wire_fetch_t fetch,
+                          uint32_t count)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        const neph_wire_fetch_t fetch = {.bucket = first + i, .records_only = true};
+    for (uint32_t i = 0; i < count; i++, fetch.bucket++)
         neph_party_send(party, NEPH_WIRE_FETCH, first_tag + i, NEPH_WIRE(fetch, &fetch));
-    }
 }
 
-/* Any other failure is a record that has lost, or that no administrator signed. The nodes have
+/* Any other failure is an item that has lost, or that lacks its signatures. The nodes have
  * bounded the sequences, by clocks that may be better than ours. */
-static neph_result take_record(neph_session *session, neph_span encoded)
+static neph_result take_item(neph_session *session, const neph_frame *frame)
 {
-    const neph_record *added;
-    const neph_result result =
-        neph_ledger_add_record(&session->ledger, encoded, UINT64_MAX / 2, &added, NULL);
+    neph_result result = NEPH_OK;
+    neph_wire_certificate_t certificate;
+    if (frame->type == NEPH_WIRE_RECORD)
+        result = neph_ledger_add_record(&session->ledger, frame->body, UINT64_MAX / 2, NULL, NULL);
+    else if (frame->type == NEPH_WIRE_CERTIFICATE &&
+             neph_wire_decode(NEPH_WIRE(certificate, &certificate), frame->body) == NEPH_OK)
+        result = neph_ledger_add_certificate(&session->ledger, &certificate, NULL);
     return result == NEPH_ERR_MEMORY ? result : NEPH_OK;
 }
 
-static neph_result read_buckets(neph_session *session, uint32_t first, uint32_t count,
+/* Records come from n - t nodes, and the whole ledger from all. */
+static neph_result read_buckets(neph_session *session, neph_wire_fetch_t first, uint32_t count,
                                 neph_error *error)
 {
     NEPH_TRY(neph_session_connect(session, error));
     const uint64_t first_tag = neph_session_tags(session, count);
-    const size_t needed = neph_receipts_needed(session->ledger.chain.head);
+    const neph_document *head = session->ledger.chain.head;
+    const size_t needed = first.records_only ? neph_receipts_needed(head) : head->body.nodes_count;
     bool asked[NEPH_MAX_PARTIES] = {0}, answered[NEPH_MAX_PARTIES] = {0};
     size_t buckets[NEPH_MAX_PARTIES] = {0}, all_buckets = 0;
     uint64_t deadline = neph_session_deadline(session);
     for (size_t complete = 0; complete < needed;) {
         for (size_t i = 0; i < session->party_count; i++)
             if (is_member_node(session, session->parties[i]) && is_due(asked, session->parties[i]))
-                fetch_records(session->parties[i], first_tag, first, count);
+                fetch_buckets(session->parties[i], first_tag, first, count);
         neph_frame frame;
         const neph_party *party = neph_session_await(session, deadline, &frame);
         if (!party)
             return too_few_answered(session, answered, error);
-        if (frame.type == NEPH_WIRE_RECORD)
-            NEPH_TRY(take_record(session, frame.body));
+        NEPH_TRY(take_item(session, &frame));
         if (frame.type != NEPH_WIRE_DONE || !is_member_node(session, party) ||
             answered[party->index] || frame.tag - first_tag >= count)
             continue;
@@ -125,7 +129,13 @@ static neph_result read_buckets(neph_session *session, uint32_t first, uint32_t 
 
 neph_result neph_session_read_records(neph_session *session, neph_error *error)
 {
-    return read_buckets(session, 0, NEPH_TABLE_BUCKETS, error);
+    const neph_wire_fetch_t first = {.records_only = true};
+    return read_buckets(session, first, NEPH_TABLE_BUCKETS, error);
+}
+
+neph_result neph_session_read_ledger(neph_session *session, neph_error *error)
+{
+    return read_buckets(session, (neph_wire_fetch_t){0}, NEPH_TABLE_BUCKETS, error);
 }
 
 neph_result neph_session_read_record(neph_session *session, neph_wire_record_kind_t kind,
@@ -135,7 +145,8 @@ neph_result neph_session_read_record(neph_session *session, neph_wire_record_kin
     uint8_t subject[NEPH_HASH_SIZE];
     *record = NULL;
     NEPH_TRY(neph_record_subject(subject, &session->ledger.chain, kind, key, client, node));
-    NEPH_TRY(read_buckets(session, subject[0], 1, error));
+    const neph_wire_fetch_t fetch = {.bucket = subject[0], .records_only = true};
+    NEPH_TRY(read_buckets(session, fetch, 1, error));
     *record = neph_table_find(&session->ledger.records, subject);
     return NEPH_OK;
 }

@@ -18,7 +18,7 @@ $(BUILD)/bin/nephele: $(call objects,$(wildcard cli/*.c)) $(ARCHIVE)
 	@echo "LD $@"
 	@$(LINK) -o $@ $(INPUTS)
 
-INSIDE_PROGRAMS := $(BUILD)/tests/programs/lying_combiner
+INSIDE_PROGRAMS := $(addprefix $(BUILD)/tests/programs/,half_create lying_combiner)
 
 test-e2e: $(BUILD)/tests/programs/library_user $(INSIDE_PROGRAMS)
 

@@ -8,3 +8,13 @@ $(DAEMONS): $(BUILD)/bin/nephele-%: $(BUILD)/obj/%/main.o $(ARCHIVE)
 	@mkdir -p $(@D)
 	@echo "LD $@"
 	@$(LINK) -o $@ $(INPUTS)
+
+LYING_NODE := $(BUILD)/tests/programs/lying_node
+
+test-e2e: $(LYING_NODE)
+
+$(LYING_NODE): $(call objects,tests/programs/lying_node.c node/main.c oe_enclave/host/absent.c) \
+    $(ARCHIVE)
+	@mkdir -p $(@D)
+	@$(LINK) -Wl,--wrap=neph_consent,--wrap=neph_resharing_receive,--wrap=neph_deal_make \
+	    -o $@ $(INPUTS) $(ARCHIVE) $(LIBS)

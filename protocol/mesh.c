@@ -422,4 +422,7 @@ void neph_mesh_report(const neph_mesh *mesh, neph_wire_report_t *report)
     for (uint32_t id = 1; id <= ledger->chain.head->body.last_node_id; id++)
         if (neph_mesh_reaches(mesh, id) && report->reachable_count < NEPH_COUNT(report->reachable))
             report->reachable[report->reachable_count++] = id;
+    neph_cursor at = {0};
+    for (const neph_ledger_key *key; (key = neph_table_next(&ledger->keys, &at));)
+        report->keys_without_name += key->version && !key->name;
 }

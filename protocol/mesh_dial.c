@@ -81,9 +81,19 @@ static void dial(neph_mesh *mesh, mesh_member *member)
     }
 }
 
+/* A retired node dials only to say so. Once n - t members know it, they tell the rest. */
+static bool is_dismissed(const neph_mesh *mesh)
+{
+    const neph_document *head = mesh->ledger->chain.head;
+    size_t knowing = 0;
+    for (size_t i = 0; i < mesh->member_count; i++)
+        knowing += mesh->members[i].shuns && neph_document_node(head, mesh->members[i].id);
+    return knowing + head->body.threshold >= head->body.nodes_count;
+}
+
 void neph_mesh_dial_due(neph_mesh *mesh)
 {
-    if (!mesh->owner.is_combiner && !mesh->own_node)
+    if ((!mesh->owner.is_combiner && !mesh->own_node) || is_dismissed(mesh))
         return;
     for (size_t i = 0; i < mesh->member_count; i++) {
         mesh_member *member = &mesh->members[i];
@@ -148,7 +158,11 @@ bool neph_mesh_member_failed(neph_mesh *mesh, const mesh_connection *connection,
         return false;
     if (cause == NEPH_ERR_UNKNOWN_PEER && mesh->own_node &&
         is_retired(mesh, neph_self_identity(mesh->self))) {
+        const bool dismissed = is_dismissed(mesh);
         member->shuns = true;
+        if (!dismissed && is_dismissed(mesh))
+            neph_log(mesh->step, NEPH_LOG_INFO,
+                     "the cluster knows that this node has retired: it dials no more");
         return true;
     }
     if (cause != NEPH_ERR_CLOSED && cause != NEPH_ERR_TIMEOUT)

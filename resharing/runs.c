@@ -160,10 +160,9 @@ static neph_result take_decline(neph_resharing *resharing, neph_run *run, uint32
     neph_schedule_declined(resharing, run, sender, &message);
     neph_wire_refusal_t why = neph_blame(message.result, sender);
     why.number = message.number;
-    /* The administrator should wait for the node that is left out, not drop the one that says so.
-     */
+    /* With this result, `nodes` would mean those that are left out. */
     if (message.result == NEPH_ERR_LEFT_OUT)
-        why.nodes_count = 0;
+        why = (neph_wire_refusal_t){.result = message.result, .number = sender};
     neph_run_fail(resharing, run, &why);
     return NEPH_OK;
 }

@@ -181,13 +181,13 @@ class Daemon:
         """Changes a setting for the next start."""
         set_setting(self.config, name, value)
 
-    def start(self, wait=True, prefix=(), **options):
+    def start(self, wait=True, prefix=(), program=None, **options):
         """Starts the process, behind the words of `prefix`, and waits until it listens."""
         before = len(self.log())
         with open(self.folder / "log", "ab") as log:
             self._child = subprocess.Popen(
-                [*prefix, BIN / self.program, "--config", self.config], stdin=subprocess.DEVNULL,
-                stdout=log, stderr=log, start_new_session=True, **options)
+                [*prefix, program or BIN / self.program, "--config", self.config],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, **options)
         (self.folder / "pid").write_text(f"{self._child.pid}\n")
         if wait:
             wait_until(lambda: "listening on" in self.log()[before:]

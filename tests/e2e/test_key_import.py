@@ -4,11 +4,12 @@ import os
 import pty
 import select
 import subprocess
+import termios
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from recipes import examples, shell
-from support import BIN, assert_refused, run
+from support import BIN, assert_refused, run, wait_until
 
 PASSPHRASE = "correct horse"
 PASS = f"pass:{PASSPHRASE}"
@@ -159,6 +160,8 @@ def test_a_terminal_is_asked_for_the_passphrase_without_echo(cluster, tmp_path):
 
         try:
             read_until(b"Passphrase")
+            # OpenSSL turns the echo off just after it has shown the prompt.
+            wait_until(lambda: not termios.tcgetattr(ours)[3] & termios.ECHO, "the echo to end")
             os.write(ours, f"{PASSPHRASE}\n".encode())
             assert PASSPHRASE.encode() not in read_until(b"Imported")
             assert process.wait(30) == 0

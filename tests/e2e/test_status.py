@@ -1,12 +1,15 @@
 """`nephele status`, and what the other commands do in each state that it shows."""
 
 import json
+import re
+import resource
 import shutil
+import socket
 import time
 
 import pytest
 
-from support import assert_refused, run, set_setting, wait_until
+from support import BUILD, assert_refused, run, set_setting, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -135,3 +138,69 @@ def test_a_stalled_refresh_says_why(make_cluster):
     assert "Warning: refreshing is stalled: node" in cluster.run("status", check=False).stdout
     wait_until(lambda: cluster.status()["oldest_live_ms"] > 300, "the version to age")
     assert 3 in cluster.status()["oldest_holders"]
+
+
+def test_a_node_that_has_not_erased_is_named_until_it_has(make_cluster):
+    cluster = make_cluster(reshare_every="off")
+    cluster.run("key", "create", "web")
+    cluster.node(2).kill()
+    cluster.run("reshare")
+    wait_until(lambda: cluster.status()["oldest_holders"] == [2], "the others to erase")
+    assert "old, on node 2\n" in cluster.run("status").stdout
+
+    cluster.run("cluster", "change", "--remove-node", 2)
+    assert cluster.status()["unerased"] == [2]
+    assert "node 2 left the cluster and may still hold shares" in cluster.run("status").stdout
+    cluster.node(2).start()
+    wait_until(lambda: cluster.status()["warnings"] == [], "node 2 to erase")
+    assert 2 not in cluster.status()["oldest_holders"]
+
+
+def test_a_retired_node_stops_dialling_also_those_that_are_down(make_cluster):
+    cluster = make_cluster(nodes=5, threshold=1)
+    cluster.run("key", "create", "web")
+    cluster.node(4).kill()
+    cluster.run("cluster", "change", "--remove-node", 5)
+    cluster.node(5).wait_for_log("it dials no more")
+    for other in (*cluster.nodes[:3], cluster.combiner()):
+        other.kill()
+    with socket.create_server(("127.0.0.1", cluster.node(4).port)) as node_4:
+        node_4.settimeout(1.2)  # twice the longest pause between two dials
+        with pytest.raises(TimeoutError):
+            node_4.accept()
+
+
+def test_a_store_that_cannot_be_written_is_named_until_it_can(cluster):
+    def warnings():
+        return " ".join(cluster.status()["warnings"])
+
+    node = cluster.node(3)
+    resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    try:
+        cluster.assert_signs("without-3", cluster.create_key("without-3"))
+        wait_until(lambda: "node 3 has trouble with its store" in warnings(), "the warning")
+        status = cluster.status()
+        assert [bool(node["store_error"]) for node in status["nodes"]] == [0, 0, 1, 0]
+        assert status["can_sign"] and status["behind"] == [3]
+    finally:
+        resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    wait_until(lambda: "store" not in warnings(), "the warning to end")
+
+
+def test_keys_without_a_name_are_shown_and_adopted(make_cluster):
+    cluster = make_cluster()
+    cluster.run("key", "create", "web")
+    assert cluster.run("key", "adopt").stdout == "Every key has a name.\n"
+    run(BUILD / "tests/programs/half_create", env=cluster.env)
+    wait_until(lambda: cluster.status()["keys_without_name"] == 3, "the keys to be counted")
+    assert "3 keys have no name" in cluster.run("status").stdout
+
+    set_setting(cluster.config, "timeout", "2s")
+    cluster.node(4).kill()
+    assert_refused(cluster.run("key", "adopt", check=False), "node 4")
+    cluster.up().wait_until_current()
+    names = re.findall(r'"(unnamed-[0-9a-f]{16})"', cluster.run("key", "adopt").stdout)
+    assert len(names) == 3
+    assert [key["name"] for key in cluster.json("key", "list")] == [*sorted(names), "web"]
+    assert cluster.status()["keys_without_name"] == 0
+    cluster.assert_signs(names[0], cluster.public_key(names[0]))

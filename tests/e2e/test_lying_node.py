@@ -1,0 +1,61 @@
+"""One node lies in every run. It blocks no order, and what can be proved against it is shown."""
+
+import os
+import re
+
+import pytest
+
+from support import BUILD, ROOT, assert_refused, set_setting, wait_until
+
+RESULTS = dict(re.findall(r"X\(ERR_(\w+), (\d+)", (ROOT / "base/result.h").read_text()))
+
+
+def start_lying(cluster, node, lie, result="DENIED"):
+    node.kill()
+    node.start(program=BUILD / "tests/programs/lying_node",
+               env=os.environ | {"LIE": lie, "RESULT": RESULTS[result]})
+    wait_until(lambda: all(n["up"] and n["state"] != "starting" and len(n["reachable"]) ==
+                           len(cluster.nodes) for n in cluster.status()["nodes"]), "the links")
+
+
+@pytest.fixture
+def cluster(make_cluster):
+    cluster = make_cluster(backend="plain", reshare_every="off")
+    set_setting(cluster.config, "timeout", "20s")
+    return cluster
+
+
+@pytest.mark.parametrize("lie, result", [
+    ("refuse", "NAME_IN_USE"), ("refuse", "BUSY"), ("refuse", "NUMBER"), ("refuse", "LEFT_OUT"),
+    ("mute", "KEY_LIMIT"), ("feign", "DEALING")])
+def test_one_node_cannot_refuse_a_key(cluster, lie, result):
+    start_lying(cluster, cluster.node(3), lie, result)
+    cluster.assert_signs("web", cluster.create_key("web"))
+    assert_refused(cluster.run("key", "create", "web", check=False), "choose another")
+    status = cluster.status()
+    assert status["cheaters"] == [] and set(status["behind"]) <= {3}
+    assert (status["keys"], status["keys_without_name"]) == (1, 0)
+
+
+def test_a_dealer_that_cheats_in_key_generation_is_named_and_left_out(cluster):
+    start_lying(cluster, cluster.node(3), "cheat")
+    cluster.assert_signs("web", cluster.create_key("web"))
+    assert cluster.status()["cheaters"] == [3]
+    assert "Warning: node 3 cheated in a dealing" in cluster.run("status").stdout
+    assert all("node 3 cheated" in cluster.node(honest).log() for honest in (1, 2, 4))
+
+
+def test_refreshes_go_on_without_a_dealer_that_cheats(cluster):
+    key = cluster.create_key("web")
+    start_lying(cluster, cluster.node(2), "cheat")
+    cluster.run("schedule", "--every", "100ms")
+    cluster.wait_for_refreshes("web", 3)
+    cluster.assert_signs("web", key)
+    wait_until(lambda: cluster.status()["cheaters"] == [2], "the cheater to be named")
+
+
+def test_a_cheater_that_cannot_be_spared_is_named_in_the_error(make_cluster):
+    cluster = make_cluster(backend="plain", nodes=3)
+    start_lying(cluster, cluster.node(2), "cheat")
+    assert_refused(cluster.run("key", "create", "web", check=False),
+                   "a dealing fails its check (node 2)", "too few other nodes")
