@@ -1,6 +1,8 @@
 #include "base/bytes.h"
 
 #include <openssl/crypto.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,6 +79,22 @@ void neph_buffer_free(neph_buffer *buffer)
     neph_buffer_truncate(buffer, 0);
     free(buffer->data);
     *buffer = (neph_buffer){0};
+}
+
+neph_result neph_text_append(neph_buffer *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const int size = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    NEPH_REQUIRE(size >= 0, NEPH_ERR_TOO_LARGE);
+    char *room = (char *)neph_buffer_extend(text, (size_t)size + 1);
+    NEPH_REQUIRE(room, NEPH_ERR_MEMORY);
+    va_start(arguments, format);
+    vsnprintf(room, (size_t)size + 1, format, arguments);
+    va_end(arguments);
+    text->size--;
+    return NEPH_OK;
 }
 
 void neph_integer_write(uint8_t *out, size_t size, uint64_t value)

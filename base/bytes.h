@@ -48,6 +48,10 @@ static inline neph_span neph_buffer_span(const neph_buffer *buffer)
     return NEPH_SPAN(buffer->data, buffer->size);
 }
 
+/* Appends formatted text, without a terminator. */
+NEPH_CHECK neph_result neph_text_append(neph_buffer *text, const char *format, ...)
+    NEPH_PRINTF(2, 3);
+
 /* Big-endian integers of 1 to 8 bytes. */
 void neph_integer_write(uint8_t *out, size_t size, uint64_t value);
 uint64_t neph_integer_read(const uint8_t *in, size_t size);

@@ -15,6 +15,18 @@ const char *neph_result_text(uint32_t result)
     }
 }
 
+char *neph_result_name(char name[NEPH_RESULT_NAME], uint32_t result)
+{
+#define NEPH_RESULT_WORD(name, number, text) [number] = #name,
+    static const char *const words[NEPH_RESULT_COUNT] = {NEPH_RESULTS(NEPH_RESULT_WORD)};
+    const char *word = result < NEPH_RESULT_COUNT ? words[result] : "ERR_OTHER";
+    snprintf(name, NEPH_RESULT_NAME, "%s", result == NEPH_OK ? word : word + sizeof "ERR");
+    for (char *c = name; *c; c++)
+        if (*c >= 'A' && *c <= 'Z')
+            *c += 'a' - 'A';
+    return name;
+}
+
 void neph_error_set(neph_error *error, const char *format, ...)
 {
     if (!error)

@@ -72,6 +72,13 @@ typedef enum neph_result {
 #undef NEPH_RESULT_ENUMERATOR
 } neph_result;
 
+enum {
+#define NEPH_RESULT_PLACE(name, number, text) NEPH_PLACE_OF_##name,
+    NEPH_RESULTS(NEPH_RESULT_PLACE)
+#undef NEPH_RESULT_PLACE
+    NEPH_RESULT_COUNT
+};
+
 #define NEPH_CHECK __attribute__((warn_unused_result))
 #define NEPH_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define NEPH_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -96,6 +103,10 @@ typedef enum neph_result {
 
 /* The text for any number, including one that only a later release knows. */
 const char *neph_result_text(uint32_t result);
+
+/* One word for a program: "unknown_key" for NEPH_ERR_UNKNOWN_KEY. Returns `name`. */
+#define NEPH_RESULT_NAME 24
+char *neph_result_name(char name[NEPH_RESULT_NAME], uint32_t result);
 
 /* One line for a person: the cause and, where there is one, the remedy. */
 typedef struct neph_error {

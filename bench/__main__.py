@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import nginx, overload, paper, shares, signing
+from bench import nginx, overheads, overload, paper, shares, signing
 from bench.figures import Figure
 from bench.programs import Effort, Failure
 
@@ -22,6 +22,8 @@ BENCHMARKS: dict[str, Callable[[Effort], Iterator[Figure]]] = {
     "nginx": nginx.nginx,
     "refreshing": signing.refreshing,
     "distance": signing.distance,
+    "policy": overheads.policy,
+    "enclave": overheads.enclave,
     "overload": overload.overload,
     "one-key": shares.one_key,
     "many-keys": shares.many_keys,

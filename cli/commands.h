@@ -34,6 +34,7 @@ NEPH_COMMAND(key_suspend)
 NEPH_COMMAND(key_resume)
 NEPH_COMMAND(key_revoke)
 NEPH_COMMAND(key_destroy)
+NEPH_COMMAND(audit)
 
 /* Keeping a cluster. */
 NEPH_COMMAND(reshare)

@@ -69,6 +69,7 @@ NEPH_CHECK neph_result neph_dev_run(neph_error *line, const char *role, const ch
 
 /* The same for its `init`. */
 NEPH_CHECK neph_result neph_dev_run_init(neph_error *line, const char *role, const char *folder,
-                                         const char *listen, const char *backend);
+                                         const char *listen, const char *metrics,
+                                         const char *backend);
 
 #endif

@@ -102,7 +102,8 @@ static void read_ephemeral_range(uint64_t *low, uint64_t *high)
 
 neph_result neph_dev_choose_ports(neph_dev_plan *plan, neph_error *error)
 {
-    const uint64_t count = plan->nodes + plan->combiners;
+    /* Each daemon has a second one, for its metrics. */
+    const uint64_t count = 2 * (plan->nodes + plan->combiners);
     uint64_t low = 32768, high = 60999;
     read_ephemeral_range(&low, &high);
     for (int attempt = 0; attempt < PORT_ATTEMPTS; attempt++) {
@@ -144,11 +145,14 @@ static neph_result add_daemon(neph_wire_document_t *body, const neph_dev_plan *p
         is_node ? body->nodes[index].address : body->combiners[index - plan->nodes].address;
     snprintf(address, sizeof body->nodes[0].address, "127.0.0.1:%" PRIu64,
              plan->first_port + index);
+    char metrics[32];
+    snprintf(metrics, sizeof metrics, "127.0.0.1:%" PRIu64,
+             plan->first_port + plan->nodes + plan->combiners + index);
     neph_path own;
     NEPH_TRY(daemon_folder(&own, plan, folder, index, error));
     neph_error line = {{0}};
     const neph_result result =
-        neph_dev_run_init(&line, is_node ? "node" : "combiner", own.text, address,
+        neph_dev_run_init(&line, is_node ? "node" : "combiner", own.text, address, metrics,
                           is_node ? neph_dev_backends[backend] : NULL);
     if (result != NEPH_OK)
         return NEPH_FAIL(error, result, "%s", line.text);

@@ -280,10 +280,11 @@ neph_result neph_dev_run(neph_error *line, const char *role, const char **words)
 }
 
 neph_result neph_dev_run_init(neph_error *line, const char *role, const char *folder,
-                              const char *listen, const char *backend)
+                              const char *listen, const char *metrics, const char *backend)
 {
-    const char *words[] = {
-        NULL, "init", folder, "--listen", listen, backend ? "--backend" : NULL, backend, NULL};
+    const char *words[] = {NULL,    "init",      folder,  "--listen",
+                           listen,  "--metrics", metrics, backend ? "--backend" : NULL,
+                           backend, NULL};
     return neph_dev_run(line, role, words);
 }
 

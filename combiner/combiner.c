@@ -98,14 +98,36 @@ static void report_versions(const neph_ledger *ledger, neph_wire_report_t *repor
     report->behind_count = (pb_size_t)neph_team_ids(behind, report->behind);
 }
 
+static void make_report(neph_wire_report_t *report, const combiner *self)
+{
+    neph_mesh_report(self->mesh, report);
+    report_versions(&self->ledger, report);
+    report->signatures = self->signer.signatures;
+    report->commits = self->stocks.commits;
+}
+
+static neph_result measure(combiner *self, uint64_t number)
+{
+    neph_wire_report_t report;
+    make_report(&report, self);
+    NEPH_SCOPED_METRICS(page);
+    neph_metrics_of_mesh(&page, self->mesh, &self->ledger, &report);
+    neph_metric(&page, "agreements_total", self->relay.agreements, "Answers to key agreements.");
+    neph_metric_histogram(&page, "signature_seconds", &self->signer.times,
+                          "From a request's arrival to its signature.");
+    neph_metric(&page, "stock_slots", neph_stocks_count(&self->stocks), "Slots that are ready.");
+    neph_metric(&page, "stock_misses_total", self->stocks.misses,
+                "Times that a request looked for a slot and found none.");
+    neph_metric(&page, "stock_failing", self->stocks.trouble.text[0] != '\0',
+                "Whether the last order for slots failed.");
+    return neph_metrics_send(&page, &self->step, number);
+}
+
 static neph_result on_ask_report(void *owner, neph_peer *peer, const neph_frame *frame)
 {
     combiner *self = owner;
     neph_wire_report_t report;
-    neph_mesh_report(self->mesh, &report);
-    report_versions(&self->ledger, &report);
-    report.signatures = self->signer.signatures;
-    report.commits = self->stocks.commits;
+    make_report(&report, self);
     neph_mesh_send(self->mesh, peer, NEPH_WIRE_REPORT, frame->tag, NEPH_WIRE(report, &report));
     return NEPH_OK;
 }
@@ -188,6 +210,8 @@ static neph_result step(void *state, neph_time now, neph_span events, neph_buffe
         NEPH_TRY(neph_batch_take(&events, &event));
         if (event.kind >= NEPH_EVENT_ACCEPTED && event.kind <= NEPH_EVENT_CLOSED)
             neph_mesh_event(self->mesh, &event);
+        else if (event.kind == NEPH_EVENT_MEASURE)
+            NEPH_TRY(measure(self, event.number));
     }
     neph_mesh_tick(self->mesh);
     neph_roster_tick(&self->roster);

@@ -60,6 +60,18 @@ bool neph_job_covers(const neph_job *job, const neph_version *version)
     return true;
 }
 
+void neph_job_decline(const neph_job *job, neph_mesh *mesh)
+{
+    neph_wire_declined_t declined = {.request = job->encoded};
+    for (neph_peer *peer = NULL; (peer = neph_mesh_next(mesh, peer));) {
+        const uint8_t *mac = peer->node ? neph_mac_find(job->macs, peer->node) : NULL;
+        if (!mac)
+            continue;
+        memcpy(declined.mac, mac, sizeof declined.mac);
+        neph_mesh_send(mesh, peer, NEPH_WIRE_DECLINED, 0, NEPH_WIRE(declined, &declined));
+    }
+}
+
 /* Whether the same node may well answer the same request a moment later. */
 static bool is_passing(uint32_t result)
 {

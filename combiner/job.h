@@ -51,6 +51,9 @@ NEPH_CHECK neph_result neph_job_bind(neph_job *job, const neph_ledger_key *key);
 /* Whether the client made a MAC for every participant. */
 bool neph_job_covers(const neph_job *job, const neph_version *version);
 
+/* Shows the nodes a request that the ledger forbids, for their audit trails. */
+void neph_job_decline(const neph_job *job, neph_mesh *mesh);
+
 /* Records a node's refusal. True if it stands: t+1 nodes have said the same, so one is honest. */
 bool neph_job_note_refusal(neph_job *job, uint32_t node, const neph_wire_refusal_t *refusal);
 

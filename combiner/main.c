@@ -8,6 +8,7 @@
 #include "service/daemon.h"
 #include "service/host.h"
 #include "service/log.h"
+#include "service/monitor.h"
 
 typedef struct combiner_config {
     neph_daemon_config daemon;
@@ -34,8 +35,7 @@ static neph_result init(const neph_daemon_init *given, neph_error *error)
                                     &path, error));
     combiner_config config;
     NEPH_TRY(configure(&config, path.text, error));
-    NEPH_TRY(
-        neph_daemon_init_agrees(path.text, "listen", config.daemon.listen, given->listen, error));
+    NEPH_TRY(neph_daemon_init_check(path.text, &config.daemon, given, error));
     neph_identity identity;
     NEPH_TRY(neph_identity_file_ensure(&identity, config.daemon.identity_file.text, error));
     return neph_init_finish(&given->init, config.daemon.cluster_file.text, &identity, error);
@@ -109,6 +109,7 @@ static neph_result serve(const char *path, neph_error *error)
 
     NEPH_TRY(neph_host_open(&it.host, &it.machine, &storage, error));
     NEPH_TRY(neph_host_start(it.host, config.daemon.listen, error));
+    NEPH_TRY(neph_monitor_attach(it.host, &program, &config.daemon, error));
     neph_say(NEPH_LOG_INFO, "nephele-combiner " NEPH_RELEASE " is listening on %s, prefetch %s",
              config.daemon.listen, config.prefetch ? "on" : "off");
     NEPH_TRY(neph_host_run(it.host, error));
@@ -120,6 +121,7 @@ static const neph_daemon program = {
     .role = "combiner",
     .summary = "Takes requests from clients, and combines the nodes' answers into signatures.\n",
     .listen = "0.0.0.0:7401",
+    .metrics = "127.0.0.1:7411",
     .init = init,
     .check = check,
     .serve = serve,

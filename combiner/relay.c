@@ -68,7 +68,12 @@ static neph_result start(neph_relay *relay, neph_errand *errand, neph_peer *clie
     NEPH_REQUIRE(neph_id_equal(job->request.client, client->link.peer_id), NEPH_ERR_DENIED);
     NEPH_REQUIRE(!neph_mesh_starting(relay->mesh), NEPH_ERR_STARTING);
     const neph_ledger_key *key = neph_ledger_key_by_id(relay->ledger, job->request.key);
-    NEPH_TRY(neph_ledger_permits(relay->ledger, job->request.client, key, NEPH_WIRE_KEY_USE_AGREE));
+    const neph_result permitted =
+        neph_ledger_permits(relay->ledger, job->request.client, key, NEPH_WIRE_KEY_USE_AGREE);
+    if (permitted != NEPH_OK) {
+        neph_job_decline(job, relay->mesh);
+        return permitted;
+    }
     refusal->number = key->version->document->body.version;
     NEPH_REQUIRE(neph_job_covers(job, key->version), NEPH_ERR_OLD_DOCUMENT);
     NEPH_TRY(neph_key_certificate_write(&errand->commitments, key->version, key->index));

@@ -227,6 +227,7 @@ static void release_if_good(neph_signer *signer, neph_job *job, neph_signature *
     neph_mesh_send(signer->roster->mesh, job->client, NEPH_WIRE_SIGNATURE, job->tag,
                    NEPH_WIRE(outcome, &outcome));
     signer->signatures++;
+    neph_histogram_add(&signer->times, now_ms(signer) - job->arrived_ms);
 
     const neph_team quorum = neph_attempt_team(*attempt);
     neph_roster_suspect(signer->roster,
@@ -330,8 +331,10 @@ static const neph_version *find_version(neph_signer *signer, neph_job *job)
         result = neph_job_bind(job, key);
     if (result != NEPH_OK) {
         const bool unheard_of = result == NEPH_ERR_UNKNOWN_KEY || result == NEPH_ERR_DENIED;
-        if (!unheard_of || is_overdue(signer, job) || !may_hear_more(signer, job))
+        if (!unheard_of || is_overdue(signer, job) || !may_hear_more(signer, job)) {
+            neph_job_decline(job, signer->roster->mesh);
             refuse(signer, job, result, NULL);
+        }
         return NULL;
     }
     if (job->request.document_version < ledger->chain.head->body.version ||

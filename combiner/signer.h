@@ -7,6 +7,7 @@
 
 #include "combiner/queue.h"
 #include "combiner/stock.h"
+#include "protocol/metrics.h"
 #include "threshold/verifiers.h"
 
 /* The jobs under way at once, in signatures on P-256. */
@@ -18,6 +19,7 @@ typedef struct neph_signer {
     neph_stocks *stocks;
 
     uint64_t signatures;
+    neph_histogram times;
 
     /* Private. */
     neph_queue queue;

@@ -195,6 +195,7 @@ bool neph_stocks_take(neph_stocks *stocks, neph_stock *stock, neph_ticket *ticke
         batch = batch->next;
     if (!batch) {
         stock->waiting++;
+        stocks->misses++;
         return false;
     }
     *ticket = (neph_ticket){.stock = stock,
@@ -208,6 +209,14 @@ bool neph_stocks_take(neph_stocks *stocks, neph_stock *stock, neph_ticket *ticke
     stock->users++;
     stock->demand++;
     return true;
+}
+
+size_t neph_stocks_count(const neph_stocks *stocks)
+{
+    size_t count = 0;
+    for (const slot_batch *batch = stocks->batches; batch; batch = batch->next)
+        count += batch->closed || batch->awaited ? 0 : batch->count - batch->taken;
+    return count;
 }
 
 neph_span neph_ticket_w(const neph_ticket *ticket)

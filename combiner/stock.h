@@ -41,6 +41,7 @@ typedef struct neph_stocks {
 
     uint64_t commits; /* the slots of earlier ones are gone */
     uint64_t commit_ms;
+    uint64_t misses;    /* how often a slot was asked for in vain */
     neph_error trouble; /* why the last order failed; empty once one has succeeded */
 
     /* Private. */
@@ -76,6 +77,9 @@ bool neph_stocks_take(neph_stocks *stocks, neph_stock *stock, neph_ticket *ticke
 
 /* Once in each step, after the slots have been taken. */
 void neph_stocks_replenish(neph_stocks *stocks);
+
+/* The slots that could be taken now, in all stocks. */
+size_t neph_stocks_count(const neph_stocks *stocks);
 
 /* What nodes say about batches. */
 void neph_stocks_on_points(neph_stocks *stocks, const neph_peer *node, uint64_t tag,

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,19 +141,6 @@ neph_result neph_file_replace(const char *path, neph_span bytes, mode_t mode, ne
     if (!S_ISREG(old.st_mode))
         return NEPH_FAIL(error, NEPH_ERR_IO, "cannot write %s: it is not a regular file", path);
     return publish(real.text, bytes, &old, rename, error);
-}
-
-neph_result neph_text_append(neph_buffer *text, const char *format, ...)
-{
-    char *more = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    const int size = vasprintf(&more, format, arguments);
-    va_end(arguments);
-    NEPH_REQUIRE(size >= 0, NEPH_ERR_MEMORY);
-    const neph_result result = neph_buffer_append(text, NEPH_SPAN(more, (size_t)size));
-    free(more);
-    return result;
 }
 
 neph_result neph_text_append_hex(neph_buffer *text, const char *name, neph_span bytes)

@@ -37,9 +37,7 @@ NEPH_CHECK neph_result neph_file_create(const char *path, neph_span bytes, mode_
 NEPH_CHECK neph_result neph_file_replace(const char *path, neph_span bytes, mode_t mode,
                                          neph_error *error);
 
-/* For composing a file: append formatted text, or a `name = hexadecimal` line of public bytes. */
-NEPH_CHECK neph_result neph_text_append(neph_buffer *text, const char *format, ...)
-    NEPH_PRINTF(2, 3);
+/* For composing a file: appends a `name = hexadecimal` line of public bytes. */
 NEPH_CHECK neph_result neph_text_append_hex(neph_buffer *text, const char *name, neph_span bytes);
 
 #endif

@@ -17,4 +17,4 @@ $(LYING_NODE): $(call objects,tests/programs/lying_node.c node/main.c oe_enclave
     $(ARCHIVE)
 	@mkdir -p $(@D)
 	@$(LINK) -Wl,--wrap=neph_consent,--wrap=neph_resharing_receive,--wrap=neph_deal_make \
-	    -o $@ $(INPUTS) $(ARCHIVE) $(LIBS)
+	    -Wl,--wrap=neph_ecdh_answer,--wrap=neph_export_make -o $@ $(INPUTS) $(ARCHIVE) $(LIBS)

@@ -11,7 +11,9 @@ typedef struct neph_node_config {
     neph_daemon_config daemon;
     const neph_backend *backend;
     neph_path state, seal_key;
-    neph_path enclave; /* empty for the one that came with the program */
+    neph_path audit;      /* empty for no trail */
+    uint64_t audit_limit; /* in bytes */
+    neph_path enclave;    /* empty for the one that came with the program */
 } neph_node_config;
 
 /* A process opens one backend once. Its other calls are those of node/core/node.h. */

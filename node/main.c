@@ -1,18 +1,38 @@
 /* nephele-node: a node's core in a process, with its store. */
 #include <stdio.h>
+#include <strings.h>
 
 #include "config/key_file.h"
 #include "node/backend.h"
+#include "node/scribe.h"
 #include "node/store.h"
 #include "service/log.h"
+#include "service/monitor.h"
 
 #define IDENTITY_KIND "sealed-identity"
+#define MAX_MEGABYTES 100000000
 
 static const neph_daemon program;
 
 static neph_result read_backend(void *target, neph_value value, neph_error *error)
 {
     return neph_backend_find(target, value.text, error);
+}
+
+static neph_result read_audit(void *target, neph_value value, neph_error *error)
+{
+    ((neph_path *)target)->text[0] = '\0';
+    return strcasecmp(value.text, "off") == 0 ? NEPH_OK : neph_setting_path(target, value, error);
+}
+
+static neph_result read_megabytes(void *target, neph_value value, neph_error *error)
+{
+    uint64_t *size = target;
+    NEPH_TRY(neph_setting_number(size, value, error));
+    if (*size < 1 || *size > MAX_MEGABYTES)
+        return NEPH_FAIL(error, NEPH_ERR_CONFIG, "give 1 to %d", MAX_MEGABYTES);
+    *size *= 1000000;
+    return NEPH_OK;
 }
 
 static neph_result configure(neph_node_config *config, const char *path, neph_error *error)
@@ -23,6 +43,8 @@ static neph_result configure(neph_node_config *config, const char *path, neph_er
         {"seal_key", neph_setting_path, &config->seal_key, .fallback = "seal.key"},
         {"enclave", neph_setting_path, &config->enclave, .optional = true},
         {"state", neph_setting_path, &config->state, .fallback = "state"},
+        {"audit", read_audit, &config->audit, .fallback = "audit"},
+        {"audit_megabytes", read_megabytes, &config->audit_limit, .fallback = "1000"},
     };
     return neph_daemon_configure(&program, &config->daemon, path, own, NEPH_COUNT(own), error);
 }
@@ -85,15 +107,15 @@ static neph_result init(const neph_daemon_init *given, neph_error *error)
     const neph_backend *backend;
     NEPH_TRY(neph_backend_find(&backend, given->backend ? given->backend : "plain", error));
     char own_lines[128];
-    snprintf(own_lines, sizeof own_lines, "backend = %s\nseal_key = seal.key\nstate = state\n",
-             backend->name);
+    snprintf(own_lines, sizeof own_lines,
+             "backend = %s\nseal_key = seal.key\nstate = state\naudit = audit\n", backend->name);
     neph_path path;
     NEPH_TRY(neph_daemon_init_begin(&program, given, own_lines, &path, error));
 
     neph_node_config config;
     NEPH_TRY(configure(&config, path.text, error));
     const neph_daemon_config *daemon = &config.daemon;
-    NEPH_TRY(neph_daemon_init_agrees(path.text, "listen", daemon->listen, given->listen, error));
+    NEPH_TRY(neph_daemon_init_check(path.text, daemon, given, error));
     NEPH_TRY(
         neph_daemon_init_agrees(path.text, "backend", config.backend->name, given->backend, error));
     NEPH_CLEANUP(free_parts) parts it = {0};
@@ -131,7 +153,10 @@ static neph_result serve(const char *path, neph_error *error)
     it.storage = neph_store_storage(it.store);
 
     NEPH_TRY(neph_host_open(&it.host, &it.machine, &it.storage, error));
+    if (config.audit.text[0])
+        NEPH_TRY(neph_scribe_attach(it.host, &config.audit, config.audit_limit, error));
     NEPH_TRY(neph_host_start(it.host, config.daemon.listen, error));
+    NEPH_TRY(neph_monitor_attach(it.host, &program, &config.daemon, error));
     it.backend->announce(&it.memory);
     neph_say(NEPH_LOG_INFO, "nephele-node " NEPH_RELEASE " is listening on %s, backend %s",
              config.daemon.listen, it.backend->name);
@@ -144,6 +169,7 @@ static const neph_daemon program = {
     .role = "node",
     .summary = "Holds one share of each of a cluster's keys.\n",
     .listen = "0.0.0.0:7400",
+    .metrics = "127.0.0.1:7410",
     .has_backend = true,
     .init = init,
     .check = check,

@@ -372,6 +372,10 @@ static void queued(neph_mesh *mesh, mesh_connection *connection, neph_result res
 void neph_mesh_send(neph_mesh *mesh, neph_peer *peer, neph_wire_type_t type, uint64_t tag,
                     neph_wire body)
 {
+    const neph_wire_refusal_t *refusal =
+        body.fields == &neph_wire_refusal_t_msg ? body.message : NULL;
+    if (refusal && refusal->result < NEPH_RESULT_COUNT)
+        mesh->refusals[refusal->result]++;
     if (peer && !mesh_connection_of(peer)->closing)
         queued(mesh, mesh_connection_of(peer), neph_link_send(&peer->link, type, tag, body));
 }
@@ -404,6 +408,11 @@ neph_peer *neph_mesh_next(const neph_mesh *mesh, const neph_peer *peer)
     while (next && next->closing)
         next = next->next;
     return next ? &next->peer : NULL;
+}
+
+uint64_t neph_mesh_refusals(const neph_mesh *mesh, uint32_t result)
+{
+    return mesh->refusals[result];
 }
 
 void neph_mesh_report(const neph_mesh *mesh, neph_wire_report_t *report)

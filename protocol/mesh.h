@@ -52,6 +52,8 @@ typedef struct neph_mesh_owner {
      * the RECEIPT. */
     neph_result (*published)(void *context, neph_peer *peer, uint64_t tag,
                              const uint8_t hash[NEPH_HASH_SIZE]);
+    /* A frame of this type from a client or an administrator was refused. May be NULL. */
+    void (*refused)(void *context, const neph_peer *peer, uint32_t type, neph_result result);
     /* Nobody dials a combiner, so it dials even before it has seen a document that names it. */
     bool is_combiner;
 } neph_mesh_owner;
@@ -124,6 +126,9 @@ void neph_mesh_set_unwritable(neph_mesh *mesh, bool unwritable);
 /* The clock that bounds numbers: the wall clock, but never less than the highest certified number
  * plus the time since it was seen, the highest sequence in the ledger, or what t+1 members say. */
 uint64_t neph_mesh_clock(const neph_mesh *mesh);
+
+/* How many refusals it has sent with this result, which is below NEPH_RESULT_COUNT. */
+uint64_t neph_mesh_refusals(const neph_mesh *mesh, uint32_t result);
 
 /* Clears a report and fills in fields 1 to 9, but for `backend`, and the schedule. */
 void neph_mesh_report(const neph_mesh *mesh, neph_wire_report_t *report);

@@ -95,13 +95,15 @@ static bool is_publication(const neph_peer *peer, const neph_frame *frame)
     return frame->tag != 0 && (peer->role & MESH_USERS);
 }
 
-static neph_result refuse_publication(neph_mesh *mesh, neph_peer *peer, uint64_t tag,
+static neph_result refuse_publication(neph_mesh *mesh, neph_peer *peer, const neph_frame *frame,
                                       neph_result result, const neph_error *error, uint64_t number)
 {
     neph_wire_refusal_t refusal = {.result = result, .number = number};
     snprintf(refusal.text, sizeof refusal.text, "%.400s",
              error->text[0] ? error->text : neph_result_text(result));
-    neph_mesh_send(mesh, peer, NEPH_WIRE_REFUSAL, tag, NEPH_WIRE(refusal, &refusal));
+    neph_mesh_send(mesh, peer, NEPH_WIRE_REFUSAL, frame->tag, NEPH_WIRE(refusal, &refusal));
+    if (mesh->owner.refused)
+        mesh->owner.refused(mesh->owner.context, peer, frame->type, result);
     return NEPH_OK;
 }
 
@@ -122,7 +124,7 @@ static neph_result answer_document(neph_mesh *mesh, neph_peer *peer, const neph_
         return published(mesh, peer, frame->tag, in_force->hash);
     const neph_error fork = {"another document has already followed this one's predecessor: heal "
                              "the fork with a document that names both"};
-    return refuse_publication(mesh, peer, frame->tag, NEPH_ERR_OLD_DOCUMENT, &fork,
+    return refuse_publication(mesh, peer, frame, NEPH_ERR_OLD_DOCUMENT, &fork,
                               chain->head->body.version);
 }
 
@@ -142,7 +144,7 @@ neph_result neph_mesh_take_document(void *context, neph_peer *peer, const neph_f
     }
     if (is_publication(peer, frame))
         return result == NEPH_OK ? answer_document(mesh, peer, frame)
-                                 : refuse_publication(mesh, peer, frame->tag, result, &error,
+                                 : refuse_publication(mesh, peer, frame, result, &error,
                                                       mesh->ledger->chain.head->body.version);
     /* No summary covers documents, so only a new greeting would bring this one again. */
     if (result == NEPH_ERR_MEMORY)
@@ -174,7 +176,7 @@ neph_result neph_mesh_take_record(void *context, neph_peer *peer, const neph_fra
         return passed_over(mesh, peer, result, error.text);
     if (result == NEPH_OK)
         return answer_record(mesh, peer, frame);
-    return refuse_publication(mesh, peer, frame->tag, result, &error,
+    return refuse_publication(mesh, peer, frame, result, &error,
                               result == NEPH_ERR_SUPERSEDED && added ? added->sequence : 0);
 }
 

@@ -87,7 +87,8 @@ struct neph_mesh {
 
     uint64_t dials, rounds; /* so far */
     uint64_t sent_bytes;    /* likewise */
-    uint64_t due_ms;        /* the earliest of all timers */
+    uint64_t refusals[NEPH_RESULT_COUNT];
+    uint64_t due_ms; /* the earliest of all timers */
     uint64_t ping_ms;
     uint64_t warn_ms[MESH_CAUSES];
     bool unwritable;

@@ -84,6 +84,8 @@ void neph_mesh_route(neph_mesh *mesh, mesh_connection *connection, const neph_fr
     const neph_result result = dispatch(mesh, connection, frame, &is_answer);
     if (result != NEPH_OK && frame->tag != 0 && !is_answer)
         neph_mesh_refuse(mesh, &connection->peer, frame->tag, result, NULL);
+    if (result != NEPH_OK && (connection->peer.role & MESH_USERS) && mesh->owner.refused)
+        mesh->owner.refused(mesh->owner.context, &connection->peer, frame->type, result);
     if (result == NEPH_ERR_MALFORMED) {
         neph_error error;
         neph_error_set(&error, "malformed message of type %u", frame->type);

@@ -27,6 +27,19 @@ static neph_result read_listen(void *target, neph_value value, neph_error *error
     return NEPH_OK;
 }
 
+static neph_result check_metrics(const char *address, neph_error *error)
+{
+    return strcasecmp(address, "off") == 0 ? NEPH_OK : check_address(address, error);
+}
+
+static neph_result read_metrics(void *target, neph_value value, neph_error *error)
+{
+    neph_daemon_config *config = target;
+    NEPH_TRY(check_metrics(value.text, error));
+    snprintf(config->metrics, sizeof config->metrics, "%s", value.text);
+    return NEPH_OK;
+}
+
 neph_result neph_daemon_configure(const neph_daemon *daemon, neph_daemon_config *config,
                                   const char *path, const neph_setting *own, size_t count,
                                   neph_error *error)
@@ -35,8 +48,10 @@ neph_result neph_daemon_configure(const neph_daemon *daemon, neph_daemon_config 
         return NEPH_FAIL(error, NEPH_ERR_CONFIG,
                          "there is no configuration file %s: make one with nephele-%s init DIR",
                          path, daemon->role);
+    config->metrics[0] = '\0';
     const neph_setting shared[] = {
         {"listen", read_listen, config, .fallback = daemon->listen},
+        {"metrics", read_metrics, config, .optional = true},
         {"identity", neph_setting_path, &config->identity_file, .fallback = "identity"},
         {"cluster", neph_setting_path, &config->cluster_file, .fallback = "cluster"},
         {"log_level", neph_setting_level, &config->log_level, .fallback = "info"},
@@ -65,6 +80,8 @@ neph_result neph_daemon_init_begin(const neph_daemon *daemon, const neph_daemon_
 {
     const char *listen = init->listen ? init->listen : daemon->listen;
     NEPH_TRY(check_address(listen, error));
+    const char *metrics = init->metrics ? init->metrics : daemon->metrics;
+    NEPH_TRY(check_metrics(metrics, error));
     char name[32], text[2048];
     snprintf(name, sizeof name, "%s.conf", daemon->role);
     snprintf(text, sizeof text,
@@ -73,9 +90,11 @@ neph_result neph_daemon_init_begin(const neph_daemon *daemon, const neph_daemon_
              "identity = identity\n"
              "cluster = cluster\n"
              "%s\n"
+             "# Where /metrics and /health are served, or off.\n"
+             "%smetrics = %s\n\n"
              "# error, warning, info or debug.\n"
              "# log_level = info\n",
-             daemon->role, listen, own_lines);
+             daemon->role, listen, own_lines, init->metrics ? "" : "# ", metrics);
     return neph_init_begin(&init->init, name, text, path, error);
 }
 
@@ -89,11 +108,21 @@ neph_result neph_daemon_init_agrees(const char *path, const char *name, const ch
                      name);
 }
 
+neph_result neph_daemon_init_check(const char *path, const neph_daemon_config *config,
+                                   const neph_daemon_init *given, neph_error *error)
+{
+    NEPH_TRY(neph_daemon_init_agrees(path, "listen", config->listen, given->listen, error));
+    return neph_daemon_init_agrees(path, "metrics",
+                                   config->metrics[0] ? config->metrics : "its default",
+                                   given->metrics, error);
+}
+
 /* The command line. */
 
 enum {
     CONFIG,
     LISTEN,
+    METRICS,
     BACKEND,
     CLUSTER,
     FINGERPRINT,
@@ -106,6 +135,7 @@ enum {
 static const struct option options[] = {
     {"config", required_argument, NULL, CONFIG},
     {"listen", required_argument, NULL, LISTEN},
+    {"metrics", required_argument, NULL, METRICS},
     {"backend", required_argument, NULL, BACKEND},
     {"cluster", required_argument, NULL, CLUSTER},
     {"fingerprint", required_argument, NULL, FINGERPRINT},
@@ -125,11 +155,12 @@ static void print_help(const neph_daemon *daemon)
            "init makes what DIR lacks (%s.conf and an identity) and prints the public\n"
            "identity. Once the cluster exists, run it again to pin the cluster.\n\n"
            "Options of init:\n"
-           "  --listen ADDRESS     host:port or [IPv6]:port; by default %s\n%s"
+           "  --listen ADDRESS     host:port or [IPv6]:port; by default %s\n"
+           "  --metrics ADDRESS    for /metrics and /health, or off; by default %s\n%s"
            "  --cluster FILE       the cluster file to pin\n"
            "  --fingerprint HEX    its fingerprint, from an administrator\n\n"
            "--help shows this text, and --version the release.\n",
-           role, role, daemon->summary, role, daemon->listen,
+           role, role, daemon->summary, role, daemon->listen, daemon->metrics,
            daemon->has_backend ? "  --backend NAME       plain (the default), sgx or sgx-sim\n"
                                : "");
 }
@@ -168,8 +199,10 @@ static neph_result run(const neph_daemon *daemon, int argc, char **argv, neph_er
 
     if (argc - optind == 2 && strcmp(argv[optind], "init") == 0 && !given[CONFIG] &&
         !given[CHECK]) {
-        const neph_daemon_init init = {
-            {argv[optind + 1], given[CLUSTER], given[FINGERPRINT]}, given[LISTEN], given[BACKEND]};
+        const neph_daemon_init init = {{argv[optind + 1], given[CLUSTER], given[FINGERPRINT]},
+                                       given[LISTEN],
+                                       given[METRICS],
+                                       given[BACKEND]};
         return daemon->init(&init, error);
     }
     if (argc > optind || !given[CONFIG])

@@ -9,6 +9,7 @@
 
 typedef struct neph_daemon_config {
     char listen[NEPH_MAX_HOST + 10];
+    char metrics[NEPH_MAX_HOST + 10]; /* an address, "off", or empty for the default */
     neph_path identity_file, cluster_file;
     neph_level log_level;
 } neph_daemon_config;
@@ -16,13 +17,13 @@ typedef struct neph_daemon_config {
 /* What `init` was told. An option that was not given is NULL. */
 typedef struct neph_daemon_init {
     neph_init init;
-    const char *listen, *backend;
+    const char *listen, *metrics, *backend;
 } neph_daemon_init;
 
 typedef struct neph_daemon {
-    const char *role;    /* "node" or "combiner" */
-    const char *summary; /* for --help, in whole lines */
-    const char *listen;  /* the default */
+    const char *role;             /* "node" or "combiner" */
+    const char *summary;          /* for --help, in whole lines */
+    const char *listen, *metrics; /* the defaults */
     bool has_backend;
     neph_result (*init)(const neph_daemon_init *init, neph_error *error);
     neph_result (*check)(const char *config, neph_error *error); /* prints its `listen` */
@@ -41,6 +42,10 @@ NEPH_CHECK neph_result neph_daemon_configure(const neph_daemon *daemon, neph_dae
 NEPH_CHECK neph_result neph_daemon_init_begin(const neph_daemon *daemon,
                                               const neph_daemon_init *init, const char *own_lines,
                                               neph_path *path, neph_error *error);
+
+/* neph_daemon_init_agrees for the options that both daemons have. */
+NEPH_CHECK neph_result neph_daemon_init_check(const char *path, const neph_daemon_config *config,
+                                              const neph_daemon_init *given, neph_error *error);
 
 /* `init` edits no file, so it refuses an option that differs from the one that is there. */
 NEPH_CHECK neph_result neph_daemon_init_agrees(const char *path, const char *name, const char *set,

@@ -1,6 +1,7 @@
 #include "service/host.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 #include "service/links.h"
 #include "service/log.h"
@@ -24,6 +25,8 @@ struct neph_host {
     uv_timer_t alarm;
     uv_signal_t signals[NEPH_COUNT(stop_signals)];
     neph_links *links;
+    neph_attachment attachments[2];
+    size_t attachment_count;
 
     neph_buffer events, actions;
     uint64_t wake_ms;
@@ -47,7 +50,7 @@ static void fail(neph_host *host, neph_result result, const char *why)
     neph_error_set(&host->error, "%s", why ? why : neph_result_text(result));
 }
 
-static void post(neph_host *host, neph_entry event)
+void neph_host_post(neph_host *host, neph_entry event)
 {
     fail(host, neph_batch_append(&host->events, event), NULL);
 }
@@ -75,7 +78,7 @@ static void on_written(uv_work_t *work, int status)
                              .name = *why ? why : neph_result_text(host->write_result)};
     }
     for (; host->writing.writes > 0; host->writing.writes--)
-        post(host, event);
+        neph_host_post(host, event);
     neph_buffer_free(&host->writing.batch);
     start_write(host);
 }
@@ -119,6 +122,9 @@ static void act(neph_host *host, const neph_entry *action)
         fail(host, NEPH_ERR_STORE, action->name);
         break;
     default:
+        for (size_t i = 0; i < host->attachment_count; i++)
+            if (host->attachments[i].act(host->attachments[i].context, action))
+                return;
         fail(host, NEPH_ERR_UNSUPPORTED, "the core asked for an action that this host lacks");
     }
 }
@@ -163,7 +169,7 @@ static void step(neph_host *host)
 static void on_link_event(void *context, neph_entry event)
 {
     neph_host *host = context;
-    post(host, event);
+    neph_host_post(host, event);
     if (event.kind == NEPH_EVENT_RECEIVED && host->events.size >= LARGEST_STEP)
         step(host);
 }
@@ -181,7 +187,7 @@ static void on_signal(uv_signal_t *signal, int number)
     if (host->stopping)
         return;
     host->stopping = true;
-    post(host, (neph_entry){.kind = NEPH_EVENT_STOPPING});
+    neph_host_post(host, (neph_entry){.kind = NEPH_EVENT_STOPPING});
 }
 
 /* The loop is polled before each step, so a process that was held up hears from its peers before
@@ -196,6 +202,30 @@ static void turn(neph_host *host)
     if (host->events.size > 0 || host->wake_ms <= uv_now(&host->loop))
         step(host);
     neph_links_resume(host->links);
+}
+
+/* Attachments. */
+
+void neph_host_attach(neph_host *host, neph_attachment attachment)
+{
+    host->attachments[host->attachment_count++] = attachment;
+}
+
+uv_loop_t *neph_host_loop(neph_host *host)
+{
+    return &host->loop;
+}
+
+void neph_host_measure(const neph_host *host, neph_metrics *page)
+{
+    size_t resident = 0;
+    uv_resident_set_memory(&resident);
+    neph_metric(page, "resident_memory_bytes", resident, "Memory of the process.");
+    neph_metric_seconds(page, "cpu_seconds_total", (uint64_t)clock() / (CLOCKS_PER_SEC / 1000),
+                        "CPU time of the process.");
+    for (size_t i = 0; i < host->attachment_count; i++)
+        if (host->attachments[i].measure)
+            host->attachments[i].measure(host->attachments[i].context, page);
 }
 
 /* Life. */
@@ -249,7 +279,7 @@ neph_result neph_host_start(neph_host *host, const char *address, neph_error *er
     for (size_t i = 0; i < NEPH_COUNT(stop_signals); i++)
         uv_signal_start(&host->signals[i], on_signal, stop_signals[i]);
     NEPH_TRY(neph_links_listen(host->links, address, error));
-    post(host, (neph_entry){.kind = NEPH_EVENT_STARTED});
+    neph_host_post(host, (neph_entry){.kind = NEPH_EVENT_STARTED});
     step(host);
     return outcome(host, error);
 }
@@ -271,12 +301,16 @@ void neph_host_close(neph_host **closed)
         return;
     if (host->links)
         neph_links_stop(host->links);
+    for (size_t i = 0; i < host->attachment_count; i++)
+        host->attachments[i].stop(host->attachments[i].context);
     uv_close((uv_handle_t *)&host->alarm, NULL);
     for (size_t i = 0; i < NEPH_COUNT(stop_signals); i++)
         uv_close((uv_handle_t *)&host->signals[i], NULL);
     while (uv_run(&host->loop, UV_RUN_DEFAULT) != 0)
         continue;
     uv_loop_close(&host->loop);
+    for (size_t i = 0; i < host->attachment_count; i++)
+        host->attachments[i].free(host->attachments[i].context);
     neph_links_free(host->links);
     neph_buffer_free(&host->events);
     neph_buffer_free(&host->actions);

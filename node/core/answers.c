@@ -1,5 +1,6 @@
 #include "node/core/answers.h"
 
+#include "node/core/audit.h"
 #include "node/core/batches.h"
 #include "node/core/usage.h"
 #include "protocol/box.h"
@@ -88,6 +89,7 @@ neph_result neph_answer_partial(void *owner, neph_peer *peer, const neph_frame *
         neph_requests_admit(&admitted, node, ask.request, ask.mac, NEPH_WIRE_KEY_USE_SIGN);
     if (result == NEPH_OK)
         result = make_partial(&partial, node, &ask, &admitted, &taken);
+    result = neph_audit_use(node, peer, &admitted, NEPH_WIRE_KEY_USE_SIGN, result);
     if (result == NEPH_OK)
         send_partial(node, peer, frame->tag, admitted.key->version->curve, &partial);
     return conclude(node, peer, frame->tag, &admitted, result);
@@ -122,6 +124,7 @@ neph_result neph_answer_agreement(void *owner, neph_peer *peer, const neph_frame
         neph_requests_admit(&admitted, node, ask.request, ask.mac, NEPH_WIRE_KEY_USE_AGREE);
     if (result == NEPH_OK)
         result = make_contribution(&boxed, node, &ask, &admitted);
+    result = neph_audit_use(node, peer, &admitted, NEPH_WIRE_KEY_USE_AGREE, result);
     if (result == NEPH_OK) {
         const neph_wire_contribution_t message = {neph_mesh_own_node(node->mesh),
                                                   neph_buffer_span(&boxed)};
@@ -130,4 +133,18 @@ neph_result neph_answer_agreement(void *owner, neph_peer *peer, const neph_frame
         node->agreements++;
     }
     return conclude(node, peer, frame->tag, &admitted, result);
+}
+
+neph_result neph_note_declined(void *owner, neph_peer *peer, const neph_frame *frame)
+{
+    neph_node *node = owner;
+    neph_wire_declined_t declined;
+    neph_wire_request_t request;
+    NEPH_TRY(neph_wire_decode(NEPH_WIRE(declined, &declined), frame->body));
+    NEPH_TRY(neph_request_parse(&request, declined.request));
+    const neph_wire_key_use_t use = neph_request_use(&request);
+    neph_admitted admitted;
+    const neph_result result =
+        neph_requests_admit(&admitted, node, declined.request, declined.mac, use);
+    return result == NEPH_OK ? NEPH_OK : neph_audit_use(node, peer, &admitted, use, result);
 }

@@ -11,4 +11,7 @@ NEPH_CHECK neph_result neph_answer_partial(void *owner, neph_peer *peer, const n
 /* ASK_AGREEMENT. */
 NEPH_CHECK neph_result neph_answer_agreement(void *owner, neph_peer *peer, const neph_frame *frame);
 
+/* DECLINED. The node judges the request itself, and records it if it would refuse it too. */
+neph_result neph_note_declined(void *owner, neph_peer *peer, const neph_frame *frame);
+
 #endif

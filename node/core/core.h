@@ -6,12 +6,24 @@
  *     requests.c  whether a client's request may be answered
  *     export.c    shares for a backup
  *     usage.c     the counts behind rate limits
+ *     audit.c     what goes on the record
+ *     trail.c     the chain that it goes into
+ *     report.c    status and metrics
  *     answers.c   the two uses of a share: a partial signature, and key agreement */
 #ifndef NEPH_NODE_CORE_CORE_H
 #define NEPH_NODE_CORE_CORE_H
 
 #include "node/core/platform.h"
 #include "resharing/resharing.h"
+
+typedef struct neph_trail {
+    bool kept;
+    uint64_t last, signed_last;   /* numbers of lines */
+    uint8_t link[NEPH_HASH_SIZE]; /* the hash of the last */
+    uint64_t checkpoint_ms;       /* when the next is due, or 0 */
+    uint64_t omitted;             /* events without a line, since the last checkpoint */
+    uint64_t second, refusals;    /* in that second */
+} neph_trail;
 
 typedef struct neph_node {
     const neph_platform *platform;
@@ -22,7 +34,7 @@ typedef struct neph_node {
     neph_mesh *mesh; /* NULL until the store has been read */
     neph_mesh_owner owner;
     neph_resharing resharing;
-    bool failed;
+    bool stopping, failed;
 
     /* store.c */
     neph_chain pinned; /* the host's documents, until the store's have been read */
@@ -42,6 +54,9 @@ typedef struct neph_node {
     neph_table usages;
     neph_table charged;
     struct neph_charge *oldest_charge, *newest_charge;
+
+    /* trail.c */
+    neph_trail trail;
 
     /* answers.c */
     uint64_t signatures, agreements;

@@ -1,5 +1,6 @@
 #include "node/core/export.h"
 
+#include "node/core/audit.h"
 #include "protocol/export.h"
 
 /* The shares of those keys whose current version this is. Returns how many through `*count`. */
@@ -48,6 +49,9 @@ neph_result neph_answer_export(void *owner, neph_peer *peer, const neph_frame *f
     NEPH_SCOPED_BUFFER(room);
     NEPH_TRY(neph_export_make(&export, &room, &terms, neph_mesh_own_node(node->mesh), node->self,
                               neph_buffer_span(&shares), node->platform->random));
+    for (size_t i = 0; i < version->header.count; i++)
+        if (held[i])
+            NEPH_TRY(neph_audit_export(node, peer, version->key_ids[i]));
     neph_log(&node->step, NEPH_LOG_INFO, "exported the shares of %zu key%s to the recovery key",
              count, count == 1 ? "" : "s");
     neph_mesh_send(node->mesh, peer, NEPH_WIRE_EXPORT, frame->tag, NEPH_WIRE(export, &export));

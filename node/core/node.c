@@ -1,14 +1,16 @@
 #include "node/core/node.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/secret.h"
 #include "node/core/answers.h"
+#include "node/core/audit.h"
 #include "node/core/batches.h"
 #include "node/core/export.h"
+#include "node/core/report.h"
 #include "node/core/requests.h"
 #include "node/core/store.h"
+#include "node/core/trail.h"
 #include "node/core/usage.h"
 
 #define IDENTITY_NAME "identity"
@@ -20,25 +22,13 @@ static neph_result handle_resharing(void *owner, neph_peer *peer, const neph_fra
     return neph_resharing_receive(&node->resharing, peer, frame);
 }
 
-static neph_result handle_report(void *owner, neph_peer *peer, const neph_frame *frame)
-{
-    neph_node *node = owner;
-    neph_wire_report_t report;
-    neph_mesh_report(node->mesh, &report);
-    neph_resharing_report(&node->resharing, &report);
-    snprintf(report.backend, sizeof report.backend, "%s", node->platform->backend);
-    report.enclave_calls = node->platform->enclave_calls;
-    report.signatures = node->signatures;
-    neph_mesh_send(node->mesh, peer, NEPH_WIRE_REPORT, frame->tag, NEPH_WIRE(report, &report));
-    return NEPH_OK;
-}
-
 /* Who may send what, beyond the frames that the mesh handles itself. */
 static const neph_route routes[] = {
     {NEPH_WIRE_ORDER, NEPH_COMBINER, neph_batches_order, false},
     {NEPH_WIRE_ASK_POINTS, NEPH_COMBINER, neph_batches_points, false},
     {NEPH_WIRE_ASK_PARTIAL, NEPH_COMBINER, neph_answer_partial, false},
     {NEPH_WIRE_ASK_AGREEMENT, NEPH_COMBINER, neph_answer_agreement, false},
+    {NEPH_WIRE_DECLINED, NEPH_COMBINER, neph_note_declined, false},
     {NEPH_WIRE_RELEASE, NEPH_COMBINER, neph_batches_release, false},
     {NEPH_WIRE_MASKS, NEPH_NODE, neph_batches_masks, false},
 
@@ -53,7 +43,8 @@ static const neph_route routes[] = {
 
     {NEPH_WIRE_RESHARE, NEPH_ADMINISTRATOR, handle_resharing, false},
     {NEPH_WIRE_ASK_EXPORT, NEPH_ADMINISTRATOR, neph_answer_export, false},
-    {NEPH_WIRE_ASK_REPORT, NEPH_ADMINISTRATOR, handle_report, false},
+    {NEPH_WIRE_ASK_REPORT, NEPH_ADMINISTRATOR, neph_answer_report, false},
+    {NEPH_WIRE_ASK_AUDIT, NEPH_ADMINISTRATOR, neph_trail_ask, false},
 };
 
 static void peer_joined(void *context, neph_peer *peer)
@@ -90,20 +81,23 @@ static neph_result start(neph_node *node, neph_error *error)
                                     .route_count = NEPH_COUNT(routes),
                                     .peer_joined = peer_joined,
                                     .peer_left = peer_left,
-                                    .published = published};
+                                    .published = published,
+                                    .refused = neph_audit_refused};
     NEPH_TRY(neph_mesh_create(&node->mesh, node->self, node->channels, &node->ledger, &node->step,
                               &node->owner));
     node->resharing.mesh = node->mesh;
     neph_log(&node->step, NEPH_LOG_INFO, "started as node %u of document %llu, with %zu keys",
              neph_mesh_own_node(node->mesh),
              (unsigned long long)node->ledger.chain.head->body.version, node->ledger.live_keys);
-    return NEPH_OK;
+    return neph_trail_mark(node, "start");
 }
 
 static neph_result handle_event(neph_node *node, const neph_entry *event, neph_error *error)
 {
     if (!node->mesh && event->kind == NEPH_EVENT_STORED)
         return neph_rows_load(node, event->name, event->data, error);
+    if (!node->mesh && event->kind == NEPH_EVENT_AUDIT_END)
+        return neph_trail_resume(node, event->data);
     if (!node->mesh)
         return event->kind == NEPH_EVENT_STARTED ? start(node, error) : NEPH_ERR_ARGUMENT;
     switch (event->kind) {
@@ -117,7 +111,13 @@ static neph_result handle_event(neph_node *node, const neph_entry *event, neph_e
     case NEPH_EVENT_WRITE_FAILED:
         neph_rows_written(node, event);
         return NEPH_OK;
+    case NEPH_EVENT_MEASURE:
+        return neph_node_measure(node, event->number);
+    case NEPH_EVENT_AUDIT_PAGE:
+        neph_trail_answer(node, event);
+        return NEPH_OK;
     case NEPH_EVENT_STOPPING:
+        node->stopping = true;
         return NEPH_OK;
     default:
         return NEPH_ERR_ARGUMENT;
@@ -140,6 +140,10 @@ static neph_result work(neph_node *node, neph_span events, neph_error *error)
     neph_batches_follow_commits(node);
     /* With a change missing from the journal, a write would leave a store that never was. */
     NEPH_REQUIRE(!node->resharing.journal.broken, NEPH_ERR_MEMORY);
+    if (node->stopping)
+        NEPH_TRY(neph_trail_mark(node, "stop"));
+    node->stopping = false;
+    neph_trail_tick(node);
     neph_rows_flush(node);
     neph_mesh_flush(node->mesh);
     return NEPH_OK;
@@ -227,6 +231,7 @@ static neph_result set_up(neph_node *node, neph_span sealed_identity, neph_span 
     resharing->ledger = &node->ledger;
     resharing->max_keys = platform->max_keys;
     resharing->is_full = platform->is_full;
+    resharing->witness = neph_audit_observer(node);
     resharing->journal.muted = true;
     neph_resharing_init(resharing);
     const neph_document *first = NULL;

@@ -40,14 +40,16 @@ static neph_result meet_client(known_client **out, neph_node *node,
     return result;
 }
 
-static neph_result authenticate(neph_wire_request_t *request, neph_node *node, neph_span bytes,
+static neph_result authenticate(neph_admitted *admitted, neph_node *node, neph_span bytes,
                                 const uint8_t mac[NEPH_MAC_SIZE])
 {
+    neph_wire_request_t *request = &admitted->request;
     NEPH_REQUIRE(neph_request_parse(request, bytes) == NEPH_OK, NEPH_ERR_ARGUMENT);
     known_client *client = neph_table_find(&node->clients, request->client);
     if (!client)
         NEPH_TRY(meet_client(&client, node, request->client));
     NEPH_TRY(neph_mac_check(client->mac_key, bytes, mac));
+    admitted->authentic = true;
     const uint64_t now_ms = node->step.now.wall_ms;
     NEPH_REQUIRE(request->expiry_ms > now_ms && request->expiry_ms - now_ms <= NEPH_MAX_EXPIRY_MS,
                  NEPH_ERR_EXPIRED);
@@ -59,7 +61,7 @@ neph_result neph_requests_admit(neph_admitted *admitted, neph_node *node, neph_s
 {
     *admitted = (neph_admitted){0};
     NEPH_REQUIRE(!neph_mesh_starting(node->mesh), NEPH_ERR_STARTING);
-    NEPH_TRY(authenticate(&admitted->request, node, request, mac));
+    NEPH_TRY(authenticate(admitted, node, request, mac));
     NEPH_REQUIRE(neph_request_use(&admitted->request) == use, NEPH_ERR_KEY_USE);
     const neph_ledger_key *key = neph_ledger_key_by_id(&node->ledger, admitted->request.key);
     NEPH_TRY(neph_ledger_permits(&node->ledger, admitted->request.client, key, use));

@@ -8,6 +8,7 @@
 
 typedef struct neph_admitted {
     neph_wire_request_t request; /* borrows from the request's bytes */
+    bool authentic;              /* its MAC is right, whatever else is wrong */
     const neph_ledger_key *key;
 } neph_admitted;
 

@@ -100,18 +100,10 @@ static neph_result charge_id(uint8_t id[NEPH_HASH_SIZE], const neph_node *node,
     return neph_hash_end(&hash, id);
 }
 
-static neph_result remember(bool *is_retry, neph_node *node, const neph_wire_request_t *request)
+static neph_result remember(neph_node *node, const uint8_t id[NEPH_HASH_SIZE],
+                            const neph_wire_request_t *request)
 {
-    uint8_t id[NEPH_HASH_SIZE];
-    NEPH_TRY(charge_id(id, node, request));
-    forget_old_charges(node);
-    neph_charge *charge = neph_table_find(&node->charged, id);
-    *is_retry = charge && charge->retries < FREE_RETRIES;
-    if (charge) {
-        charge->retries += *is_retry;
-        return NEPH_OK;
-    }
-    charge = calloc(1, sizeof *charge);
+    neph_charge *charge = calloc(1, sizeof *charge);
     NEPH_REQUIRE(charge, NEPH_ERR_MEMORY);
     neph_id_copy(charge->id, id);
     charge->expiry_ms = node->step.now.steady_ms + (request->expiry_ms - node->step.now.wall_ms);
@@ -144,18 +136,31 @@ neph_result neph_usage_charge(neph_node *node, const neph_admitted *admitted)
     NEPH_TRY(add_meter(meters, &count, node,
                        neph_ledger_record(&node->ledger, NEPH_WIRE_RECORD_LIMIT, NULL, client, 0),
                        client, 0));
+    if (count == 0)
+        return NEPH_OK;
+
+    uint8_t id[NEPH_HASH_SIZE];
+    NEPH_TRY(charge_id(id, node, &admitted->request));
+    forget_old_charges(node);
+    neph_charge *known = neph_table_find(&node->charged, id);
+    bool used_up = false;
     for (size_t i = 0; i < count; i++) {
         if (meters[i].usage->count < meters[i].limit->count)
             continue;
-        if (meters[i].limit->suspend)
+        used_up = true;
+        /* A request that was within the limit does not pass it by coming again. */
+        if (meters[i].limit->suspend && !known)
             trip(node, key);
-        return NEPH_ERR_RATE;
     }
+    NEPH_REQUIRE(!used_up, NEPH_ERR_RATE);
 
-    bool is_retry = false;
-    if (count > 0)
-        NEPH_TRY(remember(&is_retry, node, &admitted->request));
-    for (size_t i = 0; i < count && !is_retry; i++)
+    if (known && known->retries < FREE_RETRIES) {
+        known->retries++;
+        return NEPH_OK;
+    }
+    if (!known)
+        NEPH_TRY(remember(node, id, &admitted->request));
+    for (size_t i = 0; i < count; i++)
         count_one(node, meters[i]);
     return NEPH_OK;
 }

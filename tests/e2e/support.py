@@ -127,6 +127,10 @@ class Daemon:
         return int(self.address.rpartition(":")[2])
 
     @property
+    def metrics_port(self):
+        return int(re.search(r"^metrics\s*=\s*\S+:(\d+)", self.config.read_text(), re.M)[1])
+
+    @property
     def identity(self):
         return run(self.program, "init", self.folder).stdout.strip()
 
@@ -140,6 +144,8 @@ class Daemon:
     def init(self, *flags):
         """Returns the identity."""
         backend = ["--backend", BACKEND.replace("mixed", "sgx-sim")] if self.role == "node" else []
+        if not self.config.exists():
+            flags = ("--metrics", "off", *flags)
         return run(self.program, "init", self.folder, *backend, *flags).stdout.strip()
 
     def memory_kib(self, figure):

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from recipes import examples, shell
 from support import BIN, assert_refused, run, set_setting, verify, wait_until
 
 BAD_NAMES = ['a"b', "a'); DROP TABLE rows; --", "a\nb", "a\\b", "clé", "a{b}", " a", "x" * 129]
@@ -59,6 +60,17 @@ def test_a_client_sees_and_uses_only_its_own_keys(cluster, tmp_path):
     assert "shop" not in cluster.run("client", "list").stdout
     cluster.run("client", "add", "shop", identity)
     assert as_client(config, "key", "list", "--json").stdout == "[]\n"
+
+
+def test_the_manuals_examples_run(make_cluster, tmp_path):
+    cluster = make_cluster(nodes=3)
+    cluster.run("key", "create", "web", "mail")
+    shutil.copy(cluster.file, tmp_path)
+    for heading in ("Enrolling a client", "Rate limits", "Key states"):
+        shell("".join(examples("access.md", heading)), tmp_path,
+              cluster.env | {"FINGERPRINT": cluster.fingerprint})
+    assert signatures(tmp_path / "shop/client.conf", "web", 1) == 1
+    assert [key["name"] for key in cluster.json("key", "list")] == ["web"]
 
 
 def test_what_cannot_be_enrolled(cluster, tmp_path):

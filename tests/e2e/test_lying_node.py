@@ -1,11 +1,13 @@
-"""One node lies in every run. It blocks no order, and what can be proved against it is shown."""
+"""One node lies. It blocks no order, and what can be proved against it is shown."""
 
 import os
 import re
 
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
-from support import BUILD, ROOT, assert_refused, set_setting, wait_until
+from support import BUILD, ROOT, assert_refused, run, set_setting, wait_until
 
 RESULTS = dict(re.findall(r"X\(ERR_(\w+), (\d+)", (ROOT / "base/result.h").read_text()))
 
@@ -59,3 +61,34 @@ def test_a_cheater_that_cannot_be_spared_is_named_in_the_error(make_cluster):
     start_lying(cluster, cluster.node(2), "cheat")
     assert_refused(cluster.run("key", "create", "web", check=False),
                    "a dealing fails its check (node 2)", "too few other nodes")
+
+
+def test_a_wrong_answer_to_an_agreement_is_never_used(cluster):
+    cluster.run("key", "create", "mail", "--use", "agree")
+    peer = ec.generate_private_key(ec.SECP256R1())
+    pem = peer.public_key().public_bytes(serialization.Encoding.PEM,
+                                         serialization.PublicFormat.SubjectPublicKeyInfo)
+    secret = peer.exchange(ec.ECDH(), cluster.public_key("mail"))
+    start_lying(cluster, cluster.node(1), "share")
+    cluster.node(4).kill()
+    for _ in range(5):
+        assert cluster.run("agree", "mail", "-", input=pem, text=False).stdout == secret
+    cluster.node(3).kill()
+    set_setting(cluster.config, "timeout", "2s")
+    done = cluster.run("agree", "mail", "-", input=pem, text=False, check=False)
+    assert (done.returncode, done.stdout) == (1, b"")
+
+
+def test_a_backup_with_one_nodes_wrong_shares_still_restores(cluster, make_cluster, tmp_path):
+    public = cluster.create_key("web")
+    key, backup = tmp_path / "recovery.key", tmp_path / "keys.backup"
+    cluster.run("cluster", "change", "--recovery-key", run("nephele", "backup", "key",
+                                                           key).stdout.strip())
+    cluster.wait_until_current()
+    start_lying(cluster, cluster.node(1), "share")
+    cluster.node(4).kill()
+    cluster.run("backup", "create", backup)
+    assert "node 1" in run("nephele", "backup", "check", backup, "--key", key).stderr
+    new = make_cluster(nodes=3)
+    new.run("backup", "restore", backup, "--key", key)
+    new.assert_signs("web", public)

@@ -1,21 +1,28 @@
-/* nephele-node, with a lie in every run. The linker sends some of the core's calls here.
+/* nephele-node, with a lie. The linker sends some of the core's calls here.
  *
  *     LIE=refuse RESULT=N   declines, to the administrator and the nodes, with that result
  *     LIE=mute RESULT=N     refuses the administrator, and says nothing to the nodes
  *     LIE=feign RESULT=N    refuses the administrator, blaming node 1, and takes part all the same
- *     LIE=cheat             deals a wrong value to the first participant */
+ *     LIE=cheat             deals a wrong value to the first participant
+ *     LIE=share             uses another share than its own, in key agreement and for backups */
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/export.h"
 #include "resharing/consent.h"
+#include "tests/support/wrapping.h"
+#include "threshold/ecdh.h"
 
-#define INTERPOSE(name)                                    \
-    __typeof__(name) real_##name __asm__("__real_" #name); \
-    __typeof__(name) lying_##name __asm__("__wrap_" #name)
-
-INTERPOSE(neph_consent);
-INTERPOSE(neph_resharing_receive);
-INTERPOSE(neph_deal_make);
+WRAPS(neph_consent);
+REAL(neph_consent);
+WRAPS(neph_resharing_receive);
+REAL(neph_resharing_receive);
+WRAPS(neph_deal_make);
+REAL(neph_deal_make);
+WRAPS(neph_ecdh_answer);
+REAL(neph_ecdh_answer);
+WRAPS(neph_export_make);
+REAL(neph_export_make);
 
 static bool lies(const char *how)
 {
@@ -29,7 +36,7 @@ static neph_result result(void)
     return number ? (neph_result)strtoul(number, NULL, 10) : NEPH_ERR_DENIED;
 }
 
-neph_result lying_neph_consent(neph_resharing *resharing, neph_run *run, neph_wire_refusal_t *why)
+neph_result wrap_neph_consent(neph_resharing *resharing, neph_run *run, neph_wire_refusal_t *why)
 {
     if (!lies("refuse"))
         return real_neph_consent(resharing, run, why);
@@ -37,8 +44,8 @@ neph_result lying_neph_consent(neph_resharing *resharing, neph_run *run, neph_wi
     return result();
 }
 
-neph_result lying_neph_resharing_receive(neph_resharing *resharing, neph_peer *peer,
-                                         const neph_frame *frame)
+neph_result wrap_neph_resharing_receive(neph_resharing *resharing, neph_peer *peer,
+                                        const neph_frame *frame)
 {
     if (frame->type == NEPH_WIRE_PROPOSAL && frame->tag && (lies("mute") || lies("feign"))) {
         const neph_wire_refusal_t why = neph_blame(result(), lies("feign") ? 1 : 0);
@@ -48,11 +55,31 @@ neph_result lying_neph_resharing_receive(neph_resharing *resharing, neph_peer *p
     return lies("mute") ? NEPH_OK : real_neph_resharing_receive(resharing, peer, frame);
 }
 
-neph_result lying_neph_deal_make(neph_deal *deal, const neph_terms *terms,
-                                 const neph_scalar *constants, const neph_random *random)
+neph_result wrap_neph_deal_make(neph_deal *deal, const neph_terms *terms,
+                                const neph_scalar *constants, const neph_random *random)
 {
     NEPH_TRY(real_neph_deal_make(deal, terms, constants, random));
     if (lies("cheat"))
         neph_scalar_negate(terms->shape.curve, deal->values.at, deal->values.at);
     return NEPH_OK;
+}
+
+neph_result wrap_neph_ecdh_answer(const neph_ecdh *ecdh, uint8_t *answer, const neph_scalar *d,
+                                  const neph_random *random)
+{
+    neph_scalar other;
+    neph_scalar_negate(ecdh->curve, &other, d);
+    return real_neph_ecdh_answer(ecdh, answer, lies("share") ? &other : d, random);
+}
+
+neph_result wrap_neph_export_make(neph_wire_export_t *export, neph_buffer *room,
+                                  const neph_export_terms *terms, uint32_t node,
+                                  const neph_self *self, neph_span shares,
+                                  const neph_random *random)
+{
+    NEPH_SCOPED_BUFFER(others);
+    NEPH_TRY(neph_buffer_append(&others, shares));
+    others.data[others.size - 1] ^= lies("share");
+    return real_neph_export_make(export, room, terms, node, self, neph_buffer_span(&others),
+                                 random);
 }

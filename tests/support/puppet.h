@@ -26,8 +26,9 @@ typedef struct puppet_link puppet_link;
 typedef struct puppet {
     world_process *process;
     const neph_self *self;
-    neph_ledger ledger; /* starts with the first document */
-    bool mute;          /* it answers no ping */
+    neph_ledger ledger;      /* starts with the first document */
+    bool mute;               /* it answers no ping */
+    neph_wire_key_use_t use; /* of the keys that it generates; zero is for signing */
 
     /* Private. */
     puppet_link *links;

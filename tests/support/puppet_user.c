@@ -95,7 +95,7 @@ neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve
     NEPH_TRY(neph_label_of_name(label, &p->ledger.chain, name));
     neph_wire_proposal_t proposal = draft(p, curve, participants, count);
     proposal.kind = NEPH_WIRE_RUN_GENERATE;
-    proposal.use = NEPH_WIRE_KEY_USE_SIGN;
+    proposal.use = p->use ? p->use : NEPH_WIRE_KEY_USE_SIGN;
     proposal.names = NEPH_SPAN_OF(label);
     proposal.dealers_count = proposal.participants_count;
     memcpy(proposal.dealers, proposal.participants, sizeof proposal.dealers);

@@ -1,0 +1,255 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli/access.h"
+#include "cli/audit_reader.h"
+#include "cli/audit_tally.h"
+#include "client/wait.h"
+#include "config/duration.h"
+
+#define PROGRESS_LINES 16384
+
+typedef struct audit {
+    neph_call *call;
+    const char *key, *client; /* NULL for any */
+    uint64_t since_ms;
+    neph_audit_reader *readers;
+    size_t count;
+    neph_tally tally;
+} audit;
+
+static void audit_free(audit *a)
+{
+    for (size_t i = 0; i < a->count; i++)
+        neph_audit_reader_free(&a->readers[i]);
+    free(a->readers);
+    neph_tally_free(&a->tally);
+}
+
+static neph_result read_filters(audit *a)
+{
+    uint64_t span_ms;
+    a->key = neph_call_option(a->call, "key", NULL);
+    a->client = neph_call_option(a->call, "client", NULL);
+    if (neph_duration_read(&span_ms, neph_call_option(a->call, "since", "off"), &a->call->error) !=
+        NEPH_OK)
+        return NEPH_ERR_ARGUMENT;
+    const uint64_t now_ms = neph_wall_ms();
+    a->since_ms = span_ms > 0 && span_ms < now_ms ? now_ms - span_ms : 0;
+    return NEPH_OK;
+}
+
+/* A node that is down is a finding like any other, so no number of them is too few. */
+static neph_result open_readers(audit *a, neph_session *session)
+{
+    neph_call *call = a->call;
+    a->readers = calloc(call->count + NEPH_MAX_PARTIES, sizeof *a->readers);
+    NEPH_REQUIRE(a->readers, NEPH_ERR_MEMORY);
+    const neph_chain *chain = &session->ledger.chain;
+    for (size_t i = 0; i < call->count; i++)
+        a->readers[a->count++] = (neph_audit_reader){chain, .path = call->arguments[i]};
+    if (call->count > 0)
+        return NEPH_OK;
+    session->spare_nodes = true;
+    NEPH_TRY(neph_session_gather_reports(session, &call->error));
+    NEPH_TRY(neph_session_check_administrator(session, &call->error));
+    for (size_t i = 0; i < chain->head->body.nodes_count; i++) {
+        neph_party *party = neph_session_node(session, chain->head->body.nodes[i].id);
+        NEPH_REQUIRE(party, NEPH_ERR_MEMORY);
+        a->readers[a->count++] = (neph_audit_reader){chain, .session = session, .party = party};
+    }
+    return NEPH_OK;
+}
+
+/* Merging. */
+
+static bool is_wanted(const audit *a, const neph_audit_reader *reader)
+{
+    return reader->time_ms >= a->since_ms &&
+           (!a->key || strcmp(neph_audit_text(reader->line, "key"), a->key) == 0) &&
+           (!a->client || strcmp(neph_audit_text(reader->line, "client"), a->client) == 0);
+}
+
+static neph_audit_reader *earliest(const audit *a)
+{
+    neph_audit_reader *found = NULL;
+    for (size_t i = 0; i < a->count; i++)
+        if (a->readers[i].line && (!found || a->readers[i].time_ms < found->time_ms))
+            found = &a->readers[i];
+    return found;
+}
+
+static neph_result merge(audit *a, bool print)
+{
+    for (size_t i = 0; i < a->count; i++)
+        NEPH_TRY(neph_audit_reader_next(&a->readers[i]));
+    uint64_t lines = 0;
+    for (neph_audit_reader *reader; (reader = earliest(a));) {
+        if (!print && ++lines % PROGRESS_LINES == 0)
+            neph_progress("checked %" PRIu64 " lines", lines);
+        if (is_wanted(a, reader) && !print)
+            NEPH_TRY(neph_tally_add(&a->tally, reader->line));
+        else if (is_wanted(a, reader) &&
+                 (json_dumpf(reader->line, stdout, JSON_COMPACT | JSON_ENSURE_ASCII) != 0 ||
+                  putchar('\n') == EOF))
+            return NEPH_FAIL(&a->call->error, NEPH_ERR_IO, "cannot write to standard output");
+        NEPH_TRY(neph_audit_reader_next(reader));
+    }
+    neph_progress_end();
+    return NEPH_OK;
+}
+
+/* Reporting. */
+
+static const char *problem_of(const neph_audit_reader *reader)
+{
+    return reader->faults           ? reader->fault.text
+           : reader->unread.text[0] ? reader->unread.text
+                                    : NULL;
+}
+
+static const char *title_of(neph_error *title, const neph_audit_reader *reader)
+{
+    if (reader->path)
+        neph_error_set(title, "%s", reader->path);
+    else
+        neph_error_set(title, "node %u", reader->node);
+    return title->text;
+}
+
+static uint64_t unsigned_lines(const neph_audit_reader *reader)
+{
+    const uint64_t before = reader->last_signed ? reader->last_signed : reader->first - 1;
+    return reader->first && reader->last > before ? reader->last - before : 0;
+}
+
+static neph_result print_json(const audit *a, json_t *uses)
+{
+    json_auto_t *trails = json_array();
+    bool verified = true;
+    for (const neph_audit_reader *it = a->readers; it < a->readers + a->count; it++) {
+        verified &= !problem_of(it);
+        json_t *trail = json_pack("{sI sI sI sI sI sI sI ss?}", "node", (json_int_t)it->node,
+                                  "first", (json_int_t)it->first, "last", (json_int_t)it->last,
+                                  "unsigned", (json_int_t)unsigned_lines(it), "crashes",
+                                  (json_int_t)it->crashes, "omitted", (json_int_t)it->omitted,
+                                  "faults", (json_int_t)it->faults, "problem", problem_of(it));
+        NEPH_REQUIRE(json_array_append_new(trails, trail) == 0, NEPH_ERR_MEMORY);
+    }
+    return neph_print_json(
+        json_pack("{sb sO sO}", "verified", verified, "trails", trails, "uses", uses));
+}
+
+static void print_trail(const neph_audit_reader *reader)
+{
+    neph_error title;
+    printf("%s: ", title_of(&title, reader));
+    if (problem_of(reader))
+        printf("NOT VERIFIED: %s", problem_of(reader));
+    else
+        printf("lines %" PRIu64 " to %" PRIu64 " verified", reader->first, reader->last);
+    if (reader->faults > 1)
+        printf("; faults in all: %" PRIu64, reader->faults);
+    if (unsigned_lines(reader))
+        printf("; not yet signed: the last %" PRIu64, unsigned_lines(reader));
+    if (reader->crashes)
+        printf("; starts after a crash: %" PRIu64, reader->crashes);
+    if (reader->omitted)
+        printf("; events without a line: %" PRIu64, reader->omitted);
+    putchar('\n');
+}
+
+/* The name, else the id, else a sign that the request was not authentic. */
+static const char *label_of(const json_t *use, const char *name, const char *id)
+{
+    const char *label = neph_audit_text(use, json_is_null(json_object_get(use, name)) ? id : name);
+    return label[0] ? label : "(unknown)";
+}
+
+static int widest(const json_t *uses, const char *name, const char *id)
+{
+    size_t width = strlen(name);
+    for (size_t i = 0; i < json_array_size(uses); i++) {
+        const size_t own = strlen(label_of(json_array_get(uses, i), name, id));
+        width = own > width ? own : width;
+    }
+    return (int)width;
+}
+
+static void print_uses(const json_t *uses)
+{
+    const int keys = widest(uses, "key", "key_id"), clients = widest(uses, "client", "client_id");
+    printf("\n%-*s  %-*s  SIGNATURES  AGREEMENTS  REFUSALS  LAST\n", keys, "KEY", clients,
+           "CLIENT");
+    for (size_t i = 0; i < json_array_size(uses); i++) {
+        const json_t *use = json_array_get(uses, i);
+        const time_t last = (time_t)(neph_audit_number(use, "last_ms") / 1000);
+        struct tm parts;
+        char when[32] = "";
+        if (gmtime_r(&last, &parts))
+            strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", &parts);
+        printf("%-*s  %-*s  %10" PRIu64 "  %10" PRIu64 "  %8" PRIu64 "  %s\n", keys,
+               label_of(use, "key", "key_id"), clients, label_of(use, "client", "client_id"),
+               neph_audit_number(use, "signatures"), neph_audit_number(use, "agreements"),
+               neph_audit_number(use, "refusals"), when);
+    }
+}
+
+static neph_result report(const audit *a)
+{
+    json_auto_t *uses = NULL;
+    NEPH_TRY(neph_tally_json(&uses, &a->tally));
+    if (a->call->json)
+        return print_json(a, uses);
+    for (size_t i = 0; i < a->count; i++)
+        print_trail(&a->readers[i]);
+    print_uses(uses);
+    return NEPH_OK;
+}
+
+/* A fault weighs more than a trail that could not be read. */
+static neph_result verdict(const audit *a)
+{
+    const neph_audit_reader *worst = NULL;
+    for (const neph_audit_reader *it = a->readers; it < a->readers + a->count; it++)
+        if (problem_of(it) && (!worst || (it->faults && !worst->faults)))
+            worst = it;
+    neph_error title;
+    return !worst
+               ? NEPH_OK
+               : NEPH_FAIL(&a->call->error, NEPH_ERR_IO, "the trail of %s %s: %s",
+                           title_of(&title, worst),
+                           worst->faults ? "is not intact" : "cannot be read", problem_of(worst));
+}
+
+static neph_result run(neph_call *call)
+{
+    NEPH_SCOPED_SESSION(session);
+    NEPH_CLEANUP(audit_free) audit a = {.call = call};
+    const bool lines = neph_call_flag(call, "lines");
+    NEPH_TRY(read_filters(&a));
+    NEPH_TRY(neph_session_open(&session, call->config, &call->error));
+    NEPH_TRY(open_readers(&a, session));
+    NEPH_TRY(merge(&a, lines));
+    if (!lines)
+        NEPH_TRY(report(&a));
+    return verdict(&a);
+}
+
+const neph_command neph_command_audit = {
+    .name = "audit",
+    .arguments = "[TRAIL...]",
+    .most = NEPH_ANY_NUMBER,
+    .summary = "Verify the audit trails, and sum up use by key and client",
+    .details =
+        "An administrator reads the trail of every node. With a TRAIL, which is a copy of a\n"
+        "node's audit folder or one file of it, no node is asked. The exit status is 1\n"
+        "unless every trail is read and intact.\n",
+    .json = true,
+    .options = {{"lines", NULL, "print the lines themselves, merged by time"},
+                {"key", "NAME", "only this key"},
+                {"client", "NAME", "only this client"},
+                {"since", "DURATION", "only the last 1h, 7d and so on"}},
+    .run = run};

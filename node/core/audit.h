@@ -1,0 +1,23 @@
+/* What a node puts on the record, and in which words. docs/audit.md lists the events. */
+#ifndef NEPH_NODE_CORE_AUDIT_H
+#define NEPH_NODE_CORE_AUDIT_H
+
+#include "node/core/requests.h"
+
+/* A request for a signature or an agreement, which `via` brought. Returns `outcome`; but a success
+ * that cannot be recorded is a failure, and then the answer must not leave. */
+NEPH_CHECK neph_result neph_audit_use(neph_node *node, const neph_peer *via,
+                                      const neph_admitted *admitted, neph_wire_key_use_t use,
+                                      neph_result outcome);
+
+/* Likewise before a key's share leaves for a backup. */
+NEPH_CHECK neph_result neph_audit_export(neph_node *node, const neph_peer *administrator,
+                                         const uint8_t key[NEPH_HASH_SIZE]);
+
+/* For neph_mesh_owner. */
+void neph_audit_refused(void *context, const neph_peer *peer, uint32_t type, neph_result result);
+
+/* Records the changes that the ledger takes in. One that cannot be recorded is counted. */
+neph_ledger_observer neph_audit_observer(neph_node *node);
+
+#endif

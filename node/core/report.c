@@ -1,0 +1,44 @@
+#include "node/core/report.h"
+
+#include <stdio.h>
+
+#include "protocol/metrics.h"
+
+static void make_report(neph_wire_report_t *report, neph_node *node)
+{
+    neph_mesh_report(node->mesh, report);
+    neph_resharing_report(&node->resharing, report);
+    snprintf(report->backend, sizeof report->backend, "%s", node->platform->backend);
+    report->enclave_calls = node->platform->enclave_calls;
+    report->signatures = node->signatures;
+}
+
+neph_result neph_answer_report(void *owner, neph_peer *peer, const neph_frame *frame)
+{
+    neph_node *node = owner;
+    neph_wire_report_t report;
+    make_report(&report, node);
+    neph_mesh_send(node->mesh, peer, NEPH_WIRE_REPORT, frame->tag, NEPH_WIRE(report, &report));
+    return NEPH_OK;
+}
+
+neph_result neph_node_measure(neph_node *node, uint64_t number)
+{
+    neph_wire_report_t report;
+    make_report(&report, node);
+    NEPH_SCOPED_METRICS(page);
+    neph_metrics_of_mesh(&page, node->mesh, &node->ledger, &report);
+    neph_metric(&page, "agreements_total", node->agreements, "Answers to key agreements.");
+    neph_metric(&page, "keys_without_share", report.keys_without_share,
+                "Keys whose newest share this node lacks.");
+    neph_metric(&page, "repairs_total", report.repairs, "Runs that gave it shares that it lacked.");
+    neph_metric(&page, "refresh_stalled", report.stalled[0] != '\0', "Whether runs are failing.");
+    neph_metric_seconds(&page, "oldest_share_age_seconds", report.oldest_live_ms,
+                        "The age of the oldest version that some node may still hold.");
+    neph_metric(&page, "nodes_cheating", report.cheaters_count, "Nodes caught dealing falsely.");
+    neph_metric(&page, "store_failing", report.store_error[0] != '\0',
+                "Whether the last write to the store failed.");
+    if (report.store_error[0])
+        neph_error_set(&page.problem, "%s", report.store_error);
+    return neph_metrics_send(&page, &node->step, number);
+}

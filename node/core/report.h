@@ -1,0 +1,13 @@
+/* How a node sees itself and the cluster: for an administrator, and as metrics for its host. */
+#ifndef NEPH_NODE_CORE_REPORT_H
+#define NEPH_NODE_CORE_REPORT_H
+
+#include "node/core/core.h"
+
+/* ASK_REPORT. */
+neph_result neph_answer_report(void *owner, neph_peer *peer, const neph_frame *frame);
+
+/* NEPH_EVENT_MEASURE. */
+NEPH_CHECK neph_result neph_node_measure(neph_node *node, uint64_t number);
+
+#endif

@@ -1,0 +1,169 @@
+"""The nodes' audit trails, and `nephele audit`."""
+
+import hashlib
+import json
+import os
+import resource
+import shutil
+
+import pytest
+
+from recipes import examples, shell
+from support import assert_refused, run, wait_until
+
+DIGEST = bytes(range(32))
+
+
+def lines(cluster, *flags):
+    return [json.loads(line) for line in cluster.run("audit", "--lines", *flags).stdout.splitlines()]
+
+
+def uses(report):
+    return {(use["key"], use["client"]): (use["signatures"], use["refusals"])
+            for use in report["uses"]}
+
+
+def file_of(node):
+    return node.folder / "audit/00000001.jsonl"
+
+
+@pytest.fixture(scope="module")
+def cluster(make_module_cluster, tmp_path_factory):
+    cluster = make_module_cluster()
+    cluster.run("key", "create", "web", "a *=,/ b")
+    cluster.shop = cluster.add_client("shop", tmp_path_factory.mktemp("clients"), "web")
+    for _ in range(3):
+        run("nephele", "sign", "web", "-", "--hash", "none", "--config", cluster.shop,
+            input=DIGEST, text=False)
+    cluster.sign("a *=,/ b", b"message")
+    cluster.run("key", "suspend", "web")
+    assert run("nephele", "sign", "web", "-", "--config", cluster.shop, check=False).returncode == 1
+    cluster.run("key", "resume", "web")
+    return cluster
+
+
+def test_use_is_summed_by_key_and_client_with_each_request_once(cluster):
+    report = cluster.json("audit")
+    assert report["verified"] and [trail["node"] for trail in report["trails"]] == [1, 2, 3, 4]
+    assert uses(report) == {("web", "shop"): (3, 1), ("a *=,/ b", "admin"): (1, 0)}
+    assert uses(cluster.json("audit", "--client", "admin")) == {("a *=,/ b", "admin"): (1, 0)}
+    assert cluster.json("audit", "--since", "1ms")["uses"] == []
+    assert ["web", "shop", "3", "0", "1"] in [
+        line.split()[:5] for line in cluster.run("audit").stdout.splitlines()]
+    assert_refused(run("nephele", "audit", "--config", cluster.shop, check=False), "administrator")
+    assert_refused(cluster.run("audit", "--since", "soon", check=False), "soon", status=2)
+
+
+def test_the_lines_say_who_did_what_and_when(cluster):
+    merged = lines(cluster, "--key", "web")
+    assert [line["time_ms"] for line in merged] == sorted(line["time_ms"] for line in merged)
+    answers = [line for line in merged if line["event"] == "sign" and "refused" not in line]
+    assert len(answers) >= 9
+    assert {(line["client"], line["digest"]) for line in answers} == {("shop", DIGEST.hex())}
+    assert {line["refused"] for line in merged if "refused" in line} == {"suspended"}
+    assert [(line["event"], line["by"]) for line in merged if line["node"] == 2 and "by" in line] == [
+        (event, ["admin"]) for event in ("create", "grant", "suspend", "resume")]
+
+
+def test_the_manuals_examples_run(cluster, tmp_path):
+    for heading in ("Reading the trails", "Keeping a copy"):
+        replacing = {"/var/lib/nephele/node": cluster.node(1).folder} if "copy" in heading else {}
+        done = shell(examples("audit.md", heading, replacing)[0], tmp_path, cluster.env)
+        assert "verified" in done.stdout
+
+
+def test_the_chain_is_plain_sha_256(cluster):
+    text = file_of(cluster.node(1)).read_bytes().splitlines(keepends=True)
+    assert [json.loads(line)["prev"] for line in text[1:]] == [
+        hashlib.sha256(line).hexdigest() for line in text[:-1]]
+
+
+def rechained(text):
+    """What somebody would do who knows the format but lacks the node's identity."""
+    for at in range(1, len(text)):
+        line = json.loads(text[at]) | {"seq": at + 1,
+                                       "prev": hashlib.sha256(text[at - 1]).hexdigest()}
+        text[at] = json.dumps(line, separators=(",", ":")).encode() + b"\n"
+    return text
+
+
+def test_any_line_edited_removed_or_moved_is_found(cluster, tmp_path):
+    cluster.run("audit")
+    text, copy = file_of(cluster.node(1)).read_bytes().splitlines(keepends=True), tmp_path / "copy"
+
+    def verdict(changed):
+        copy.write_bytes(b"".join(changed))
+        return cluster.run("audit", copy, check=False)
+
+    assert verdict(text).returncode == 0 and len(text) > 8
+    windows = [b"\xef\xbb\xbf", *(line.replace(b"\n", b"\r\n") for line in text), b"\r\n"]
+    assert verdict(windows).returncode == 0
+    for at in range(1, len(text) - 1):
+        before, line, after = text[:at], text[at], text[at + 1:]
+        edited = line.replace(b'"time_ms":1', b'"time_ms":2')
+        assert_refused(verdict([*before, edited, *after]), "not intact", f"line {at + 1} ")
+        assert_refused(verdict([*before, *after]), f"line {at + 2} follows line {at}")
+        assert_refused(verdict([*before, after[0], line, *after[1:]]), "out of order")
+        assert_refused(verdict(rechained([*before, edited, *after])), "signature")
+        assert_refused(verdict(rechained([*before, *after])), "signature")
+    assert_refused(verdict([*text[:3], b"\xff{\n", *text[3:]]), "not an audit line")
+    assert_refused(verdict([b"x" * 300000]), "longer than the limit")
+    assert_refused(verdict([]), "no audit line")
+    assert_refused(verdict([text[0].replace(b'"format":1', b'"format":2')]), "newer format")
+    assert_refused(cluster.run("audit", tmp_path / "absent", check=False), "No such file")
+
+
+def test_a_running_node_shows_that_its_end_was_cut_and_one_that_is_down_is_named(make_cluster):
+    cluster = make_cluster()
+    cluster.assert_signs("web", cluster.create_key("web"))
+    cluster.run("audit")
+    trail = file_of(cluster.node(2))
+    trail.write_bytes(b"".join(trail.read_bytes().splitlines(keepends=True)[:-1]))
+    assert_refused(cluster.run("audit", check=False), "node 2 is not intact", "missing")
+    for node in cluster.nodes[1:]:
+        node.kill()
+    done = cluster.run("audit", check=False)
+    assert_refused(done, "node 2 cannot be read")
+    assert "node 1: lines 1 to" in done.stdout and done.stdout.count("NOT VERIFIED") == 3
+
+
+def test_the_chain_goes_on_through_stops_crashes_and_a_full_disk(make_cluster):
+    cluster = make_cluster(nodes=3, reshare_every="off")
+    public = cluster.create_key("web")
+    cluster.assert_signs("web", public)
+    cluster.node(1).stop()
+    cluster.node(2).kill()
+    with open(file_of(cluster.node(2)), "ab") as trail:
+        trail.write(b'{"seq":99,"ti')
+    cluster.up()
+
+    node = cluster.node(3)
+    size = os.path.getsize(file_of(node))
+    resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (size + 100, resource.RLIM_INFINITY))
+    cluster.assert_signs("web", public)
+    wait_until(lambda: "missing" in cluster.run("audit", check=False).stderr, "the write to fail")
+    resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    wait_until(lambda: cluster.run("audit", check=False).returncode == 0, "the lines to be written")
+    report = cluster.json("audit")
+    assert [trail["crashes"] for trail in report["trails"]] == [0, 1, 0]
+    assert uses(report) == {("web", "admin"): (2, 0)}
+
+
+def test_a_trail_is_rotated_within_its_bound(make_cluster, tmp_path):
+    cluster = make_cluster(nodes=3, reshare_every="off")
+    cluster.run("key", "create", "web")
+    node = cluster.node(1)
+    node.stop()
+    node.set("audit_megabytes", 1)
+    cluster.up()
+    with cluster.load("web", threads=8, pause=0) as load:
+        wait_until(lambda: load.count > 4000, "a megabyte of lines", timeout=120)
+    report = cluster.json("audit")
+    assert [trail["first"] > 1 for trail in report["trails"]] == [True, False, False]
+    assert uses(report) == {("web", "admin"): (load.count, 0)}
+    files = sorted((node.folder / "audit").iterdir())
+    assert len(files) > 4 and sum(map(os.path.getsize, files)) < 1.1e6
+
+    shutil.copytree(node.folder / "audit", tmp_path / "copy")
+    (tmp_path / "copy" / files[2].name).unlink()
+    assert_refused(cluster.run("audit", tmp_path / "copy", check=False), "missing")

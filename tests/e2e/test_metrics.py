@@ -1,0 +1,119 @@
+"""/metrics and /health on both daemons, and the alert rules, checked by Prometheus's own tool."""
+
+import http.client
+import json
+import re
+import socket
+
+import pytest
+
+from support import ROOT, assert_refused, run, wait_until
+
+RULES = ROOT / "deploy/prometheus/alerts.yml"
+
+
+def get(daemon, path, method="GET"):
+    connection = http.client.HTTPConnection("127.0.0.1", daemon.metrics_port, timeout=10)
+    try:
+        connection.request(method, path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
+
+
+def metrics(daemon):
+    lines = get(daemon, "/metrics")[1].splitlines()
+    return {name: float(value) for name, value in (line.split() for line in lines if line[0] != "#")}
+
+
+def test_promtool_accepts_the_metrics_and_the_manual_lists_them_all(cluster):
+    cluster.assert_signs("a *=,/ b", cluster.create_key("a *=,/ b"))
+    served = set()
+    for daemon in (cluster.node(1), cluster.combiner()):
+        status, page = get(daemon, "/metrics")
+        assert status == 200 and "a *=,/ b" not in page
+        assert run("promtool", "check", "metrics", input=page).stderr == ""
+        served |= set(re.findall(r"^# TYPE nephele_(\w+)", page, re.M))
+    section = (ROOT / "docs/monitoring.md").read_text().split("\n## Metrics")[1].split("\n## ")[0]
+    first_cells = "".join(re.findall(r"^\|[^|]*", section, re.M))
+    assert set(re.findall(r"`(\w+)", first_cells)) == served
+    assert set(re.findall(r"nephele_(\w+)", RULES.read_text())) <= served
+
+
+def test_signatures_and_refusals_are_counted(cluster):
+    public = cluster.create_key("counted")
+    before = metrics(cluster.combiner())
+    for _ in range(3):
+        cluster.assert_signs("counted", public)
+    cluster.run("key", "suspend", "counted")
+    assert_refused(cluster.run("sign", "counted", "-", check=False), "suspended")
+    after = metrics(cluster.combiner())
+    for name, more in [("signatures_total", 3), ("signature_seconds_count", 3),
+                       ('refusals_total{reason="suspended"}', 1)]:
+        assert after[f"nephele_{name}"] - before[f"nephele_{name}"] == more
+    assert sum(metrics(node)["nephele_signatures_total"] for node in cluster.nodes) >= 9
+
+
+def test_health_follows_the_quorum(make_cluster):
+    cluster = make_cluster(nodes=3, reshare_every="100ms")
+    cluster.run("key", "create", "web")
+    watched = (cluster.node(1), cluster.combiner())
+    assert [get(daemon, "/health") for daemon in watched] == [(200, "ok\n")] * 2
+    cluster.node(3).kill()
+    for daemon in watched:
+        wait_until(lambda: get(daemon, "/health")[0] == 503, "the health check to fail")
+        assert "2, and 3 are needed" in get(daemon, "/health")[1]
+        assert metrics(daemon)['nephele_node_reachable{node="3"}'] == 0
+    wait_until(lambda: metrics(cluster.node(1))["nephele_refresh_stalled"], "the stall")
+    cluster.up()
+    for daemon in watched:
+        wait_until(lambda: get(daemon, "/health")[0] == 200, "the health check to pass")
+
+
+def test_bad_and_idle_visitors_lock_nobody_out(cluster):
+    daemon = cluster.combiner()
+    address = ("127.0.0.1", daemon.metrics_port)
+    idlers = [socket.create_connection(address) for _ in range(30)]
+    assert get(daemon, "/other")[0] == 404 and get(daemon, "/metrics", "POST")[0] == 405
+    assert get(daemon, "/health?x=1", "HEAD") == (200, "")
+    with socket.create_connection(address, 10) as visitor:
+        visitor.sendall(b"\x16\x03\x01 not HTTP\r\n\r\n")
+        assert visitor.recv(100).startswith(b"HTTP/1.1 400")
+    assert get(daemon, "/health")[0] == 200
+    for idler in idlers:
+        idler.close()
+
+
+def test_an_address_in_use_is_named(make_cluster):
+    cluster = make_cluster(nodes=3)
+    node = cluster.node(1)
+    node.stop()
+    with socket.create_server(("127.0.0.1", node.metrics_port)):
+        done = run("nephele-node", "--config", node.config, check=False)
+        assert done.returncode == 1 and "set metrics to another address, or off" in done.stderr
+        node.set("metrics", "Off")
+        node.start()
+
+
+@pytest.mark.parametrize("alert, healthy, failing", [
+    ("NepheleQuorumLost", {"nodes_reachable": "3+0", "nodes_needed": "3+0"},
+     {"nodes_reachable": "2+0"}),
+    ("NepheleRefreshStalled", {"refresh_stalled": "0+0"}, {"refresh_stalled": "1+0"}),
+    ("NepheleOldShare", {"oldest_share_age_seconds": "50+0", "refresh_interval_seconds": "60+0"},
+     {"oldest_share_age_seconds": "300+15"}),
+    ("NepheleStockEmpty", {"stock_slots": "0+0", "stock_failing": "0+0",
+                           "stock_misses_total": "5+0"}, {"stock_misses_total": "5+9"})])
+def test_each_main_alert_fires_only_on_its_fault(tmp_path, alert, healthy, failing):
+    def case(series, firing):
+        return {"interval": "15s",
+                "input_series": [{"series": f"nephele_{name}", "values": f"{values}x60"}
+                                 for name, values in series.items()],
+                "promql_expr_test": [{
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "10m",
+                    "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}] * firing}]}
+
+    (tmp_path / "test.yml").write_text(json.dumps(
+        {"rule_files": [str(RULES)], "tests": [case(healthy, 0), case(healthy | failing, 1)]}))
+    run("promtool", "check", "rules", RULES)
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yml").stdout

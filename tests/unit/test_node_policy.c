@@ -1,0 +1,155 @@
+/* A dishonest combiner ignores the ledger, and asks real nodes for what policy forbids. */
+#include <string.h>
+
+#include "protocol/request.h"
+#include "tests/support/rogue.h"
+#include "tests/support/unit.h"
+
+#define HOUR_MS (3600 * 1000)
+
+/* Asks all three nodes for one slot of a fresh batch. They must agree. */
+static neph_result ask_quorum(rogue *r)
+{
+    rogue_order(r);
+    neph_result results[4];
+    for (uint32_t node = 1; node <= 3; node++) {
+        const neph_wire_ask_partial_t question = rogue_question(r, node, 0);
+        results[node] = rogue_ask(r, node, &question, NULL);
+        assert_result(results[node], results[1]);
+    }
+    return results[1];
+}
+
+static void carry_new_request(rogue *r, puppet *client)
+{
+    const neph_wire_request_t request =
+        puppet_request(client, r->s->key, neph_span_of_text("digest"));
+    rogue_carry(r, client, &request);
+}
+
+static void limit_key(stage *s, uint64_t count)
+{
+    neph_wire_record_t record = {
+        .kind = NEPH_WIRE_RECORD_LIMIT, .has_limit = true, .limit = {count, HOUR_MS}};
+    neph_id_copy(record.key, s->key);
+    assert_ok(puppet_publish_record(s->admin, record));
+}
+
+TEST(a_client_signs_only_while_it_is_enrolled_and_has_the_grant)
+{
+    STAGE(s, 1, 3);
+    ROGUE(r, &s);
+    world_process *process = s.w->clients[0];
+    carry_new_request(&r, puppet_make(process));
+    assert_result(ask_quorum(&r), NEPH_ERR_UNKNOWN_PEER);
+    assert_ok(puppet_enrol(s.admin, process, true));
+    assert_result(ask_quorum(&r), NEPH_ERR_DENIED);
+    assert_ok(puppet_grant(s.admin, process, s.key, true));
+    assert_ok(ask_quorum(&r));
+    assert_ok(puppet_grant(s.admin, process, s.key, false));
+    assert_result(ask_quorum(&r), NEPH_ERR_DENIED);
+
+    assert_ok(puppet_grant(s.admin, process, s.key, true));
+    assert_ok(puppet_enrol(s.admin, process, false));
+    assert_result(ask_quorum(&r), NEPH_ERR_UNKNOWN_PEER);
+}
+
+TEST(a_combiner_cannot_hide_a_suspension_or_a_revocation)
+{
+    STAGE(s, 1, 3);
+    ROGUE(r, &s);
+    assert_ok(ask_quorum(&r));
+    assert_ok(puppet_set_state(s.admin, s.key, NEPH_WIRE_KEY_STATE_SUSPENDED));
+    assert_result(ask_quorum(&r), NEPH_ERR_SUSPENDED);
+    assert_ok(puppet_set_state(s.admin, s.key, NEPH_WIRE_KEY_STATE_REVOKED));
+    assert_result(ask_quorum(&r), NEPH_ERR_REVOKED);
+    assert_int_not_equal(puppet_set_state(s.admin, s.key, NEPH_WIRE_KEY_STATE_ACTIVE), NEPH_OK);
+    assert_result(ask_quorum(&r), NEPH_ERR_REVOKED);
+}
+
+TEST(a_replay_gets_no_signature_past_a_limit)
+{
+    STAGE(s, 1, 3);
+    ROGUE(r, &s);
+    limit_key(&s, 1);
+    assert_ok(ask_quorum(&r));
+    assert_result(ask_quorum(&r), NEPH_ERR_RATE);
+    carry_new_request(&r, s.admin);
+    assert_result(ask_quorum(&r), NEPH_ERR_RATE);
+}
+
+TEST(a_retry_is_charged_once)
+{
+    STAGE(s, 1, 3);
+    ROGUE(r, &s);
+    limit_key(&s, 2);
+    for (int retry = 0; retry < 3; retry++)
+        assert_ok(ask_quorum(&r));
+    carry_new_request(&r, s.admin);
+    assert_ok(ask_quorum(&r));
+    carry_new_request(&r, s.admin);
+    assert_result(ask_quorum(&r), NEPH_ERR_RATE);
+}
+
+TEST(a_client_cannot_dodge_a_limit_with_one_nonce)
+{
+    STAGE(s, 1, 3);
+    ROGUE(r, &s);
+    limit_key(&s, 2);
+    neph_wire_request_t request = puppet_request(s.admin, s.key, NEPH_NO_BYTES);
+    for (uint8_t digest = 0; digest < 3; digest++) {
+        request.digest = NEPH_SPAN(&digest, 1);
+        rogue_carry(&r, s.admin, &request);
+        assert_result(ask_quorum(&r), digest < 2 ? NEPH_OK : NEPH_ERR_RATE);
+    }
+}
+
+static neph_result ask_agreement(rogue *r, const uint8_t key[NEPH_HASH_SIZE], neph_span peer)
+{
+    static const uint8_t reply_key[32] = {9};
+    neph_wire_request_t request = puppet_request(r->s->admin, key, NEPH_NO_BYTES);
+    request.peer = peer;
+    request.reply_key = NEPH_SPAN_OF(reply_key);
+    rogue_carry(r, r->s->admin, &request);
+    neph_wire_ask_agreement_t ask = {.request = r->sign.request};
+    neph_id_copy(ask.version, neph_ledger_key_by_id(&r->s->admin->ledger, key)->version->hash);
+    memcpy(ask.mac, neph_mac_find(r->sign.macs, 1), sizeof ask.mac);
+    return puppet_ask(r->combiner, r->s->w->nodes[1], NEPH_WIRE_ASK_AGREEMENT,
+                      NEPH_WIRE(ask_agreement, &ask))
+        ->refusal.result;
+}
+
+TEST(a_node_multiplies_only_a_point_of_the_curve_and_only_by_a_key_for_agreement)
+{
+    STAGE(s, 1, 3);
+    ROGUE(r, &s);
+    uint8_t key[NEPH_HASH_SIZE], point[ROGUE_POINT];
+    s.admin->use = NEPH_WIRE_KEY_USE_AGREE;
+    assert_ok(puppet_create_key(s.admin, "mail", &neph_p256, key));
+    rogue_order(&r);
+    memcpy(point, r.points[1][0], sizeof point);
+
+    assert_ok(ask_agreement(&r, key, NEPH_SPAN_OF(point)));
+    assert_result(ask_agreement(&r, s.key, NEPH_SPAN_OF(point)), NEPH_ERR_KEY_USE);
+    point[ROGUE_POINT - 1] ^= 1;
+    assert_result(ask_agreement(&r, key, NEPH_SPAN_OF(point)), NEPH_ERR_POINT);
+    assert_result(ask_agreement(&r, key, NEPH_SPAN("", 1)), NEPH_ERR_POINT);
+
+    const neph_wire_request_t request = puppet_request(s.admin, key, neph_span_of_text("digest"));
+    rogue_carry(&r, s.admin, &request);
+    assert_result(ask_quorum(&r), NEPH_ERR_KEY_USE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_client_signs_only_while_it_is_enrolled_and_has_the_grant),
+        cmocka_unit_test(a_combiner_cannot_hide_a_suspension_or_a_revocation),
+        cmocka_unit_test(a_replay_gets_no_signature_past_a_limit),
+        cmocka_unit_test(a_retry_is_charged_once),
+        cmocka_unit_test(a_client_cannot_dodge_a_limit_with_one_nonce),
+        cmocka_unit_test(
+            a_node_multiplies_only_a_point_of_the_curve_and_only_by_a_key_for_agreement),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
