@@ -23,6 +23,8 @@ static neph_result accept_signature(void *context, neph_span answer, neph_error 
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(outcome, &outcome), answer));
     NEPH_TRY(neph_signature_read(s->curve, &s->signature, outcome.signature));
     s->signature.recovery = outcome.recovery & 3;
+    if (outcome.nonce_point.size == s->curve->point_size)
+        memcpy(s->signature.nonce_point, outcome.nonce_point.data, outcome.nonce_point.size);
     return neph_verifiers_check(&s->petition.client->verifiers, s->curve, s->public_key,
                                 s->petition.request.digest, &s->signature);
 }

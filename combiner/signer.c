@@ -222,8 +222,10 @@ static void release_if_good(neph_signer *signer, neph_job *job, neph_signature *
     }
     uint8_t raw[NEPH_MAX_RAW_SIGNATURE_SIZE];
     neph_signature_write(job->curve, raw, signature);
-    const neph_wire_outcome_t outcome = {.signature = NEPH_SPAN(raw, 2 * job->curve->scalar_size),
-                                         .recovery = signature->recovery};
+    const neph_wire_outcome_t outcome = {
+        .signature = NEPH_SPAN(raw, 2 * job->curve->scalar_size),
+        .recovery = signature->recovery,
+        .nonce_point = NEPH_SPAN(signature->nonce_point, job->curve->point_size)};
     neph_mesh_send(signer->roster->mesh, job->client, NEPH_WIRE_SIGNATURE, job->tag,
                    NEPH_WIRE(outcome, &outcome));
     signer->signatures++;

@@ -12,6 +12,7 @@ void neph_signature_set_nonce_point(const neph_curve *curve, neph_signature *sig
                                     const uint8_t *point)
 {
     const neph_span x = NEPH_SPAN(point + 1, curve->scalar_size);
+    memcpy(signature->nonce_point, point, curve->point_size);
     signature->recovery = point[curve->point_size - 1] & 1;
     if (neph_scalar_read(curve, &signature->r, x) != NEPH_OK) {
         neph_scalar_of_digest(curve, &signature->r, x);

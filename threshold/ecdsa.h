@@ -12,6 +12,9 @@ typedef struct neph_signature {
     neph_scalar r;
     neph_scalar s;
     uint8_t recovery; /* bit 0: R.y is odd; bit 1: R.x is q or more */
+
+    /* R, or a guess at it, or zeros. It is never trusted, and never changes a verdict. */
+    uint8_t nonce_point[NEPH_MAX_POINT_SIZE];
 } neph_signature;
 
 /* The raw form: r and s at fixed width, 2 * scalar_size bytes. Reading sets `recovery` to 0, and
@@ -38,7 +41,8 @@ void neph_verifier_free(neph_verifier *verifier); /* takes NULL */
 NEPH_CHECK neph_result neph_verifier_precompute(neph_verifier *verifier);
 
 /* NEPH_ERR_SIGNATURE unless the signature is good, with low s where the curve wants it. On success
- * `recovery` is the true recovery id. What it held is tried first: a right guess saves time. */
+ * `recovery` is the true recovery id. What it held is tried first, as is `nonce_point`: right
+ * guesses save time. */
 NEPH_CHECK neph_result neph_verifier_check(const neph_verifier *verifier, neph_span digest,
                                            neph_signature *signature);
 

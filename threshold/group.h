@@ -133,7 +133,7 @@ NEPH_CHECK neph_result neph_sharing_whole_weights(const neph_curve *curve, neph_
 NEPH_CHECK neph_result neph_points_interpolate_var(neph_workspace *work,
                                                    const neph_whole_weights *whole);
 
-/* Sets r and the recovery id from the encoded point R. */
+/* Sets r, the recovery id and the nonce point from the encoded point R. */
 void neph_signature_set_nonce_point(const neph_curve *curve, neph_signature *signature,
                                     const uint8_t *point);
 

@@ -6,6 +6,7 @@
 
 #include <openssl/err.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/openssl.h"
 #include "base/secret.h"
@@ -237,6 +238,19 @@ static neph_result find_nonce_point(neph_workspace *work, const neph_verifier *v
     return library_multiply(work, work->openssl.group, point, u1, point, u2);
 }
 
+/* Encodes the workspace's result. Comparing it with a guess is cheaper than making it affine. */
+static neph_result encode_guessing(neph_workspace *work, uint8_t *bytes, const uint8_t *guess)
+{
+    const EC_POINT *point = work->result.openssl;
+    const size_t size = work->curve->point_size;
+    if (neph_point_read(work, &work->terms[0], NEPH_SPAN(guess, size)) != NEPH_OK ||
+        EC_POINT_cmp(work->openssl.group, point, work->terms[0].openssl, work->openssl.numbers) !=
+            0)
+        return encode(work, bytes, point, false);
+    memcpy(bytes, guess, size);
+    return NEPH_OK;
+}
+
 static neph_result verify(neph_workspace *work, const neph_verifier *verifier, const neph_scalar *e,
                           neph_signature *signature)
 {
@@ -250,7 +264,7 @@ static neph_result verify(neph_workspace *work, const neph_verifier *verifier, c
 
     uint8_t point[NEPH_MAX_POINT_SIZE];
     neph_signature found;
-    NEPH_TRY(encode(work, point, work->result.openssl, false));
+    NEPH_TRY(encode_guessing(work, point, signature->nonce_point));
     neph_signature_set_nonce_point(curve, &found, point);
     NEPH_REQUIRE(neph_scalar_equal(&found.r, &signature->r), NEPH_ERR_SIGNATURE);
     signature->recovery = found.recovery;

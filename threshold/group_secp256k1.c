@@ -20,12 +20,27 @@
 static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
 static secp256k1_context *context;
 
+/* The library blinds its multiplications of the generator only once it has a seed. No result
+ * depends on that, so a simulation need not choose it. */
+static bool blind(secp256k1_context *fresh)
+{
+    uint8_t seed[SCALAR_SIZE];
+    const bool done = neph_random_fill(&neph_system_random, seed, sizeof seed) == NEPH_OK &&
+                      secp256k1_context_randomize(fresh, seed);
+    neph_wipe(seed, sizeof seed);
+    return done;
+}
+
 static void make_context(void)
 {
     /* The library's own allocation aborts when memory runs out. */
     void *memory = OPENSSL_malloc(secp256k1_context_preallocated_size(SECP256K1_CONTEXT_NONE));
-    if (memory)
-        context = secp256k1_context_preallocated_create(memory, SECP256K1_CONTEXT_NONE);
+    secp256k1_context *fresh =
+        memory ? secp256k1_context_preallocated_create(memory, SECP256K1_CONTEXT_NONE) : NULL;
+    if (fresh && blind(fresh))
+        context = fresh;
+    else
+        OPENSSL_free(memory);
 }
 
 static neph_result open_workspace(neph_workspace *work)
@@ -111,14 +126,6 @@ static neph_result multiply(neph_workspace *work, neph_point *point, const neph_
     return result;
 }
 
-static neph_result add_generator_var(neph_workspace *work, neph_point *point, const neph_scalar *k)
-{
-    uint8_t tweak[SCALAR_SIZE];
-    neph_scalar_write(work->curve, tweak, k);
-    point->secp256k1.finite = secp256k1_ec_pubkey_tweak_add(context, &point->secp256k1.key, tweak);
-    return NEPH_OK;
-}
-
 typedef struct addends {
     const secp256k1_pubkey *keys[RADIX * (NEPH_MAX_TERMS + 1)];
     size_t count;
@@ -156,6 +163,14 @@ static neph_result sum_var(neph_workspace *work, neph_point *out, const neph_poi
             secp256k1_ec_pubkey_combine(context, &out->secp256k1.key, all.keys, all.count);
     }
     return NEPH_OK;
+}
+
+/* The library's own call for this doubles `point` 128 times, though its factor is 1. */
+static neph_result add_generator_var(neph_workspace *work, neph_point *point, const neph_scalar *k)
+{
+    neph_point terms[2] = {*point};
+    NEPH_TRY(multiply_generator(work, &terms[1], k));
+    return sum_var(work, point, terms, (const int64_t[]){1, 1}, NEPH_COUNT(terms));
 }
 
 /* A signature is good exactly if some recovery id leads from it to the key. */

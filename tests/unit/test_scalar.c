@@ -137,6 +137,18 @@ TEST(inverses_agree_alone_and_together)
     }
 }
 
+TEST(many_random_scalars_times_their_inverses_are_one)
+{
+    neph_scalar one, a = values[VALUES - 1], product;
+    neph_scalar_of_integer(curve, &one, 1);
+    for (size_t n = 0; n < 20000; n++) {
+        neph_scalar_invert_var(curve, &product, &a);
+        neph_scalar_multiply(curve, &product, &product, &a);
+        assert_true(neph_scalar_equal(&product, &one));
+        neph_scalar_add_product(curve, &a, &a, &a);
+    }
+}
+
 TEST(hashes_and_digests_reduce)
 {
     for (size_t n = 0; n < 4 * NEPH_WIDE_HASH_SIZE; n++) {
