@@ -64,7 +64,8 @@
     X(ERR_PATH, 53, "the derivation path is not valid")                                   \
     X(ERR_ATTESTATION, 54, "the attestation evidence is refused")                         \
     X(ERR_UNSUPPORTED, 55, "not supported")                                               \
-    X(ERR_RECOVERY_KEY, 56, "that is not the cluster's recovery key")
+    X(ERR_RECOVERY_KEY, 56, "that is not the cluster's recovery key")                     \
+    X(ERR_SHARE_SPENT, 57, "the share is at its hard limit of signatures, and awaits a refresh")
 
 typedef enum neph_result {
 #define NEPH_RESULT_ENUMERATOR(name, number, text) NEPH_##name = (number),

@@ -74,6 +74,14 @@ json_t *neph_keys_json(const neph_key *keys, size_t count)
     return list;
 }
 
+json_t *neph_schedule_json(const neph_wire_schedule_t *schedule)
+{
+    return json_pack("{sI sI sI sI}", "interval_ms", (json_int_t)schedule->interval_ms,
+                     "signatures", (json_int_t)schedule->signatures, "max_age_ms",
+                     (json_int_t)schedule->max_age_ms, "max_signatures",
+                     (json_int_t)schedule->max_signatures);
+}
+
 static neph_result read_step(neph_call *call, const char **at, uint32_t *step)
 {
     const size_t digits = strspn(*at, "0123456789");

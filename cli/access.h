@@ -22,6 +22,7 @@ NEPH_CHECK neph_result neph_call_session(neph_call *call, neph_session **session
 /* A key as `key show --json` prints it; NULL for want of memory. */
 json_t *neph_key_json(const neph_key *key);
 json_t *neph_keys_json(const neph_key *keys, size_t count);
+json_t *neph_schedule_json(const neph_wire_schedule_t *schedule);
 
 const char *neph_key_use_name(const neph_key *key);
 const char *neph_key_state_name(const neph_key *key);

@@ -91,13 +91,7 @@ static neph_result run(neph_call *call)
     NEPH_SCOPED_CLIENT(client);
     neph_key key;
     NEPH_TRY(neph_call_find_key(call, &client, &key));
-
-    /* A key that cannot sign is refused once, not thousands of times. */
-    const uint8_t digest[NEPH_LOAD_DIGEST_SIZE] = {0x5a};
-    uint8_t signature[NEPH_SIGNATURE_MAX];
-    size_t size = sizeof signature;
-    NEPH_TRY(neph_call_library(call, neph_key_sign(client, &key, digest, sizeof digest,
-                                                   NEPH_FORMAT_RAW, signature, &size)));
+    NEPH_TRY(neph_load_probe(client, &key, &call->error));
 
     for (trial *one = trials; one < trials + count; one++) {
         neph_progress("Signing for %g s in %zu thread%s", one->load.seconds, one->load.threads,

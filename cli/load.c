@@ -208,6 +208,13 @@ static const char *sign_with_key(void *context, size_t thread,
     return status == NEPH_SUCCESS ? NULL : neph_last_error();
 }
 
+neph_result neph_load_probe(neph_client *client, const neph_key *key, neph_error *error)
+{
+    const uint8_t digest[NEPH_LOAD_DIGEST_SIZE] = {0x5a};
+    const char *failure = sign_with_key(&(one_key){client, key}, 0, digest);
+    return failure ? NEPH_FAIL(error, NEPH_ERR_IO, "%s", failure) : NEPH_OK;
+}
+
 neph_result neph_load_key(neph_load_outcome *outcome, neph_load load, neph_client *client,
                           const neph_key *key, neph_error *error)
 {

@@ -47,7 +47,10 @@ typedef struct neph_load_target {
 NEPH_CHECK neph_result neph_load_run(neph_load_outcome *outcome, neph_load load,
                                      neph_load_target target, neph_error *error);
 
-/* The same with one key, through libnephele, which verifies each signature. */
+/* Signs once, so that a key that cannot sign is refused once and not thousands of times. */
+NEPH_CHECK neph_result neph_load_probe(neph_client *client, const neph_key *key, neph_error *error);
+
+/* A load on one key, through libnephele, which verifies each signature. */
 NEPH_CHECK neph_result neph_load_key(neph_load_outcome *outcome, neph_load load,
                                      neph_client *client, const neph_key *key, neph_error *error);
 

@@ -7,7 +7,15 @@
 static bool sets_a_part(const neph_call *call)
 {
     return neph_call_flag(call, "every") || neph_call_flag(call, "after-signatures") ||
-           neph_call_flag(call, "max-age");
+           neph_call_flag(call, "max-age") || neph_call_flag(call, "max-signatures");
+}
+
+static neph_result read_count(neph_call *call, const char *name, uint64_t *count)
+{
+    if (strcasecmp(neph_call_option(call, name, ""), "off") != 0)
+        return neph_call_number(call, name, 1, INT64_MAX, count);
+    *count = 0;
+    return NEPH_OK;
 }
 
 /* Changes only the parts that the call names. */
@@ -15,10 +23,8 @@ static neph_result read_parts(neph_call *call, neph_wire_schedule_t *schedule)
 {
     NEPH_TRY(neph_call_duration(call, "every", &schedule->interval_ms));
     NEPH_TRY(neph_call_duration(call, "max-age", &schedule->max_age_ms));
-    if (strcasecmp(neph_call_option(call, "after-signatures", ""), "off") == 0)
-        schedule->signatures = 0;
-    else
-        NEPH_TRY(neph_call_number(call, "after-signatures", 1, INT64_MAX, &schedule->signatures));
+    NEPH_TRY(read_count(call, "after-signatures", &schedule->signatures));
+    NEPH_TRY(read_count(call, "max-signatures", &schedule->max_signatures));
 
     char text[NEPH_DURATION_TEXT];
     if (schedule->interval_ms && schedule->interval_ms < NEPH_MIN_INTERVAL_MS)
@@ -50,22 +56,30 @@ static neph_result fetch(neph_call *call, neph_session *session, const uint8_t *
     return NEPH_OK;
 }
 
+static void print_count(const char *label, uint64_t count)
+{
+    if (count)
+        printf("%-18s%" PRIu64 "\n", label, count);
+    else
+        printf("%-18soff\n", label);
+}
+
 static neph_result print(const neph_call *call, const neph_wire_schedule_t *schedule, bool own)
 {
-    if (call->json)
-        return neph_print_json(json_pack("{sI sI sI sb}", "interval_ms",
-                                         (json_int_t)schedule->interval_ms, "signatures",
-                                         (json_int_t)schedule->signatures, "max_age_ms",
-                                         (json_int_t)schedule->max_age_ms, "default", !own));
+    if (call->json) {
+        json_t *json = neph_schedule_json(schedule);
+        json_object_set_new(json, "default", json_boolean(!own));
+        return neph_print_json(json);
+    }
     char text[NEPH_DURATION_TEXT];
     neph_progress_end();
     if (call->count)
         printf("Key \"%s\" follows %s schedule:\n", call->arguments[0],
                own ? "its own" : "the cluster's");
     printf("Every             %s\n", neph_duration_write(text, schedule->interval_ms));
-    (void)snprintf(text, sizeof text, "%" PRIu64, schedule->signatures);
-    printf("After signatures  %s\n", schedule->signatures ? text : "off");
+    print_count("After signatures", schedule->signatures);
     printf("Max age           %s\n", neph_duration_write(text, schedule->max_age_ms));
+    print_count("Max signatures", schedule->max_signatures);
     return NEPH_OK;
 }
 
@@ -108,5 +122,6 @@ const neph_command neph_command_schedule = {
     .options = {{"every", "DURATION", "refresh this long after the last; at least 50ms", false},
                 {"after-signatures", "N", "and when a node has used one share this often", false},
                 {"max-age", "DURATION", "refuse to sign with an older share", false},
+                {"max-signatures", "N", "never sign more often with one share", false},
                 {"default", NULL, "go back to the cluster's schedule, or to every 60s", false}},
     .run = run};

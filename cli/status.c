@@ -2,9 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/access.h"
 #include "cli/cli.h"
 #include "cli/health.h"
 #include "config/duration.h"
+#include "resharing/schedule.h"
 
 typedef struct status {
     neph_health health;
@@ -113,13 +115,14 @@ static json_t *report_json(const neph_wire_report_t *r)
 static json_t *node_report_json(const neph_wire_report_t *r)
 {
     return json_pack(
-        "{ss sI sI sI sI so ss? ss? sI sI sI}", "backend", r->backend, "enclave_calls",
+        "{ss sI sI sI sI so ss? ss? sI sI sI sI sI}", "backend", r->backend, "enclave_calls",
         (json_int_t)r->enclave_calls, "keys_without_share", (json_int_t)r->keys_without_share,
         "keys_to_refresh", (json_int_t)r->keys_to_refresh, "oldest_live_ms",
         (json_int_t)r->oldest_live_ms, "cheaters", ids_json(r->cheaters, r->cheaters_count),
         "stalled", unless_empty(r->stalled), "store_error", unless_empty(r->store_error), "repairs",
         (json_int_t)r->repairs, "longest_life_ms", (json_int_t)r->longest_life_ms,
-        "most_signatures", (json_int_t)r->most_signatures);
+        "most_signatures", (json_int_t)r->most_signatures, "resharing_ms",
+        (json_int_t)r->resharing_ms, "cpu_us", (json_int_t)r->cpu_us);
 }
 
 static json_t *members_json(const neph_member_health *members, size_t count)
@@ -139,13 +142,6 @@ static json_t *members_json(const neph_member_health *members, size_t count)
     return list;
 }
 
-static json_t *schedule_json(const neph_wire_schedule_t *schedule)
-{
-    return json_pack("{sI sI sI}", "interval_ms", (json_int_t)schedule->interval_ms, "signatures",
-                     (json_int_t)schedule->signatures, "max_age_ms",
-                     (json_int_t)schedule->max_age_ms);
-}
-
 static json_t *status_json(const status *s)
 {
     const neph_health *h = &s->health;
@@ -159,7 +155,7 @@ static json_t *status_json(const status *s)
         "{so? sI sI so? so? so ss?}", "keys", h->leading ? json_integer(h->leading->keys) : NULL,
         "keys_to_move", (json_int_t)h->keys_to_move, "keys_without_name",
         (json_int_t)h->keys_without_name, "schedule",
-        h->leading ? schedule_json(&h->leading->schedule) : NULL, "oldest_live_ms",
+        h->leading ? neph_schedule_json(&h->leading->schedule) : NULL, "oldest_live_ms",
         oldest ? json_integer((json_int_t)oldest->oldest_live_ms) : NULL, "oldest_holders",
         oldest ? ids_json(oldest->oldest_holders, oldest->oldest_holders_count) : json_array(),
         "stalled", unless_empty(h->stalled.text));
@@ -182,13 +178,15 @@ static void print_schedule(const neph_wire_schedule_t *schedule)
     printf("Refresh    ");
     if (schedule->interval_ms)
         printf(" every %s", neph_duration_write(duration, schedule->interval_ms));
-    if (schedule->signatures)
-        printf("%s after %" PRIu64 " signatures", schedule->interval_ms ? ", and" : "",
-               schedule->signatures);
-    if (!schedule->interval_ms && !schedule->signatures)
+    const uint64_t trigger = neph_schedule_trigger(schedule);
+    if (trigger)
+        printf("%s after %" PRIu64 " signatures", schedule->interval_ms ? ", and" : "", trigger);
+    if (!schedule->interval_ms && !trigger)
         printf(" off");
     if (schedule->max_age_ms)
         printf("; no share signs past %s", neph_duration_write(duration, schedule->max_age_ms));
+    if (schedule->max_signatures)
+        printf("; no share signs more than %" PRIu64 " times", schedule->max_signatures);
     putchar('\n');
 }
 

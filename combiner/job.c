@@ -85,6 +85,7 @@ static bool is_passing(uint32_t result)
     case NEPH_ERR_UNKNOWN_KEY:
     case NEPH_ERR_VERSION:
     case NEPH_ERR_NO_SHARE:
+    case NEPH_ERR_SHARE_SPENT:
     case NEPH_ERR_SLOT:
         return true;
     default:
@@ -100,8 +101,9 @@ bool neph_job_note_refusal(neph_job *job, uint32_t node, const neph_wire_refusal
     if (!place)
         return false;
 
-    /* A client can spoil one node's MAC, or use up its limit there, and must not frame it so. */
-    if (refusal->result != NEPH_ERR_MAC && refusal->result != NEPH_ERR_RATE)
+    /* A client can spoil one node's MAC, or use up its limits there, and must not frame it so. */
+    if (refusal->result != NEPH_ERR_MAC && refusal->result != NEPH_ERR_RATE &&
+        refusal->result != NEPH_ERR_SHARE_SPENT)
         history->doubted |= place;
     if (!passing || !history->barred) {
         history->cause = (neph_result)refusal->result;

@@ -31,4 +31,4 @@ $(TEST_SUPPORT): $(call objects,$(wildcard tests/support/*.c))
 
 $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(TEST_SUPPORT) $(ARCHIVE)
 	@mkdir -p $(@D)
-	@$(LINK) -o $@ $(INPUTS) -lcmocka
+	@$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS) -lcmocka

@@ -24,6 +24,7 @@ typedef enum neph_entry_kind {
     NEPH_EVENT_MEASURE = 10,     /* number: the host's own, for the answer */
     NEPH_EVENT_AUDIT_END = 11,   /* before STARTED, if a trail is kept; data: its last line */
     NEPH_EVENT_AUDIT_PAGE = 12,  /* number and data answer READ_AUDIT; name: why it failed */
+    NEPH_EVENT_CPU = 13,         /* number: microseconds that the process has used, for reports */
 
     /* Actions. */
     NEPH_ACTION_DIAL = 32,   /* number: the link; name: the address */

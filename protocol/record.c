@@ -281,6 +281,7 @@ bool neph_record_beats(const neph_record *record, const neph_record *rival)
         tighter(a->schedule.interval_ms, b->schedule.interval_ms),
         tighter(a->schedule.signatures, b->schedule.signatures),
         tighter(a->schedule.max_age_ms, b->schedule.max_age_ms),
+        tighter(a->schedule.max_signatures, b->schedule.max_signatures),
         neph_id_order(a->hash, b->hash),
     };
     for (size_t i = 0; i < NEPH_COUNT(verdicts); i++)

@@ -182,9 +182,14 @@ neph_result neph_resharing_use_share(neph_resharing *resharing, const neph_ledge
     const neph_wire_schedule_t schedule = neph_ledger_schedule(resharing->ledger, key);
     const uint64_t age_ms = (uint64_t)((int64_t)resharing->step->now.steady_ms - holding->born_ms);
     NEPH_REQUIRE(schedule.max_age_ms == 0 || age_ms <= schedule.max_age_ms, NEPH_ERR_SHARE_AGE);
+    /* A restart loses the count, and whoever watches a node may be able to restart it. */
+    const uint64_t uses = holding->states[key->index].uses + 1;
+    NEPH_REQUIRE(schedule.max_signatures == 0 ||
+                     (uses <= schedule.max_signatures && !holding->reloaded),
+                 NEPH_ERR_SHARE_SPENT);
 
-    const uint64_t uses = ++holding->states[key->index].uses;
-    resharing->schedule.stale |= uses == schedule.signatures;
+    holding->states[key->index].uses = uses;
+    resharing->schedule.stale |= uses == neph_schedule_trigger(&schedule);
     if (uses > vault->most_uses)
         vault->most_uses = uses;
     return NEPH_OK;
@@ -203,6 +208,7 @@ void neph_resharing_report(neph_resharing *resharing, neph_wire_report_t *report
     snprintf(report->store_error, sizeof report->store_error, "%.*s",
              (int)sizeof report->store_error - 1, resharing->journal.error.text);
     report->commits = resharing->commits;
+    report->resharing_ms = resharing->resharing_ms;
     report->repairs = resharing->repairs;
     report->longest_life_ms = neph_vault_longest_life(&resharing->vault);
     report->most_signatures = resharing->vault.most_uses;

@@ -56,7 +56,8 @@ typedef struct neph_resharing {
     neph_erasure erasure;
     struct neph_run *runs;
 
-    uint64_t commits; /* of refreshes and redistributions: each one ends all slots */
+    uint64_t commits;      /* of refreshes and redistributions: each one ends all slots */
+    uint64_t resharing_ms; /* that those runs took here, from proposal to commit */
     uint64_t repairs;
     neph_error stalled; /* why runs fail; empty when they do not */
 

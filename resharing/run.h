@@ -19,7 +19,7 @@ typedef struct neph_run {
     struct neph_run *next;
     neph_terms terms;
     neph_phase phase;
-    uint64_t deadline_ms;
+    uint64_t started_ms, deadline_ms;
 
     uint32_t proposer; /* a node, or 0 for the administrator on `link` */
     uint64_t link, tag;

@@ -144,6 +144,8 @@ void neph_runs_certified(neph_resharing *resharing, const neph_version *version)
         if (result != NEPH_OK)
             neph_mesh_refuse(resharing->mesh, administrator, run->tag, result, NULL);
     }
+    if (run->proposer)
+        resharing->resharing_ms += now_ms(resharing) - run->started_ms;
     end_run(resharing, run, true);
 }
 
@@ -199,6 +201,7 @@ static void start(neph_resharing *resharing, neph_run *run)
 {
     run->next = resharing->runs;
     resharing->runs = run;
+    run->started_ms = now_ms(resharing);
     neph_run_advance(resharing, run);
     for (neph_letter *letter; (letter = neph_inbox_take(&resharing->inbox, run->terms.id));) {
         const neph_frame frame = {letter->type, 0, neph_buffer_span(&letter->body)};

@@ -46,6 +46,12 @@ static const neph_ledger_key *current_key(const neph_resharing *resharing,
     return key && key->version == holding->version ? key : NULL;
 }
 
+uint64_t neph_schedule_trigger(const neph_wire_schedule_t *schedule)
+{
+    const uint64_t soft = schedule->signatures, hard = schedule->max_signatures;
+    return soft == 0 || (hard != 0 && hard < soft) ? hard : soft;
+}
+
 static need need_of(const neph_resharing *resharing, const neph_holding *holding, size_t index)
 {
     const neph_ledger_key *key = current_key(resharing, holding, index);
@@ -62,9 +68,10 @@ static need need_of(const neph_resharing *resharing, const neph_holding *holding
     }
 
     const neph_wire_schedule_t schedule = neph_ledger_schedule(resharing->ledger, key);
-    if (schedule.signatures && (share->uses >= schedule.signatures || holding->reloaded))
+    const uint64_t trigger = neph_schedule_trigger(&schedule);
+    if (trigger && (share->uses >= trigger || holding->reloaded))
         return (need){since_ms, since_ms, OWN_STAGGER_MS};
-    const bool half_used = schedule.signatures && share->uses > schedule.signatures / 2;
+    const bool half_used = trigger && share->uses > trigger / 2;
     if (schedule.interval_ms == 0 || schedule.interval_ms > INT64_MAX / 2)
         return (need){NEVER, half_used ? since_ms : NEVER, 0};
     const int64_t interval_ms = (int64_t)schedule.interval_ms;

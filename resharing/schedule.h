@@ -6,6 +6,9 @@
 
 #include "resharing/run.h"
 
+/* The number of uses of a share at which its key is due; zero for none. */
+uint64_t neph_schedule_trigger(const neph_wire_schedule_t *schedule);
+
 void neph_schedule_tick(neph_resharing *resharing);
 
 /* Has the schedule looked at again in a moment. */

@@ -8,6 +8,7 @@
 
 /* With this many bytes of events the machine steps without waiting for the end of the turn. */
 #define LARGEST_STEP (1024 * 1024)
+#define CPU_READ_EVERY_MS 5
 #define LARGEST_IDLE_BUFFER (256 * 1024)
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
@@ -30,6 +31,7 @@ struct neph_host {
 
     neph_buffer events, actions;
     uint64_t wake_ms;
+    uint64_t cpu_read_ms;
     bool stopping;
     neph_result result; /* once it is a failure, the machine never steps again */
     neph_error error;
@@ -166,9 +168,23 @@ static void step(neph_host *host)
     empty(&host->actions);
 }
 
+/* Ahead of what may be a question about it. It takes a system call, too dear for every event. */
+static void post_cpu_time(neph_host *host)
+{
+    struct timespec used;
+    if (uv_now(&host->loop) < host->cpu_read_ms + CPU_READ_EVERY_MS)
+        return;
+    host->cpu_read_ms = uv_now(&host->loop);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    neph_host_post(host, (neph_entry){.kind = NEPH_EVENT_CPU,
+                                      .number = (uint64_t)used.tv_sec * 1000000 +
+                                                (uint64_t)used.tv_nsec / 1000});
+}
+
 static void on_link_event(void *context, neph_entry event)
 {
     neph_host *host = context;
+    post_cpu_time(host);
     neph_host_post(host, event);
     if (event.kind == NEPH_EVENT_RECEIVED && host->events.size >= LARGEST_STEP)
         step(host);

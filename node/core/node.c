@@ -116,6 +116,9 @@ static neph_result handle_event(neph_node *node, const neph_entry *event, neph_e
     case NEPH_EVENT_AUDIT_PAGE:
         neph_trail_answer(node, event);
         return NEPH_OK;
+    case NEPH_EVENT_CPU:
+        node->cpu_us = event->number;
+        return NEPH_OK;
     case NEPH_EVENT_STOPPING:
         node->stopping = true;
         return NEPH_OK;

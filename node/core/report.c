@@ -11,6 +11,7 @@ static void make_report(neph_wire_report_t *report, neph_node *node)
     snprintf(report->backend, sizeof report->backend, "%s", node->platform->backend);
     report->enclave_calls = node->platform->enclave_calls;
     report->signatures = node->signatures;
+    report->cpu_us = node->cpu_us;
 }
 
 neph_result neph_answer_report(void *owner, neph_peer *peer, const neph_frame *frame)

@@ -46,7 +46,8 @@ def test_a_key_follows_its_own_interval_and_then_the_default_again(cluster):
     cluster.run("key", "create", "quick", "still")
     before = versions(cluster)
     own = cluster.json("schedule", "quick", "--every", "100ms")
-    assert own == {"interval_ms": 100, "signatures": 0, "max_age_ms": 0, "default": False}
+    assert own == {"interval_ms": 100, "signatures": 0, "max_age_ms": 0, "max_signatures": 0,
+                   "default": False}
     wait_until(lambda: cluster.version("quick") > before["quick"], "a refresh")
     assert cluster.version("still") == before["still"]
     assert cluster.json("schedule", "quick", "--max-age", "1h") == own | {"max_age_ms": 3600000}
@@ -69,6 +70,7 @@ def test_signatures_bring_a_refresh_for_every_key(cluster):
     (["--every", "5"], "--every"),
     (["--every", "1m", "--max-age", "30s"], "signing would stop"),
     (["--after-signatures", "-1"], "--after-signatures"),
+    (["--max-signatures", "0"], "--max-signatures"),
     (["--default", "--every", "1s"], "stands alone"),
 ])
 def test_a_schedule_that_cannot_work_is_refused(cluster, flags, cause):

@@ -38,6 +38,57 @@ TEST(a_life_lasts_until_the_share_has_left_the_disk)
     assert_in_range(stage_report(&s, 2).longest_life_ms, 5000, 5200);
 }
 
+static neph_result sign(stage *s)
+{
+    return puppet_sign(s->admin, s->w->combiners[0], s->key, neph_span_of_text("a digest"));
+}
+
+static void drop_dealings(void *context, world_frame *frame)
+{
+    (void)context;
+    frame->dropped = frame->type == NEPH_WIRE_DEALING;
+}
+
+TEST(requests_past_the_limit_of_signatures_wait_for_the_refresh)
+{
+    STAGE(s, 1, 3);
+    assert_ok(puppet_set_schedule(s.admin, (neph_wire_schedule_t){.max_signatures = 3}));
+    for (uint32_t node = 1; node <= 3; node++)
+        s.w->nodes[node]->write_ms = 100;
+    for (int i = 0; i < 20; i++)
+        assert_ok(sign(&s));
+    assert_int_equal(stage_report(&s, 1).most_signatures, 3);
+}
+
+TEST(the_limit_of_signatures_holds_through_a_stall_and_a_restart)
+{
+    STAGE(s, 1, 3);
+    assert_ok(puppet_set_schedule(s.admin, (neph_wire_schedule_t){.max_signatures = 2}));
+    s.w->tap = drop_dealings;
+    assert_ok(sign(&s));
+    assert_ok(sign(&s));
+    assert_result(sign(&s), NEPH_ERR_TIMEOUT);
+
+    for (uint32_t node = 1; node <= 3; node++)
+        world_crash(s.w->nodes[node], WORLD_KILL);
+    world_start_cluster(s.w);
+    assert_result(sign(&s), NEPH_ERR_TIMEOUT);
+    assert_int_equal(stage_report(&s, 1).most_signatures, 0);
+
+    s.w->tap = NULL;
+    world_run(s.w, 8000);
+    assert_ok(sign(&s));
+}
+
+TEST(the_time_of_runs_is_counted)
+{
+    STAGE(s, 1, 3);
+    s.w->least_delay_ms = s.w->most_delay_ms = 20;
+    stage_reshare(&s, 1, 1000);
+    /* The proposal, the dealings and the votes each cross the network once. */
+    assert_in_range(stage_report(&s, 1).resharing_ms, 40, 70);
+}
+
 TEST(bytes_sent_are_counted)
 {
     STAGE(s, 1, 3);
@@ -53,6 +104,9 @@ int main(void)
         cmocka_unit_test(a_share_that_is_never_refreshed_shows_its_age),
         cmocka_unit_test(a_life_is_the_interval_and_the_run),
         cmocka_unit_test(a_life_lasts_until_the_share_has_left_the_disk),
+        cmocka_unit_test(requests_past_the_limit_of_signatures_wait_for_the_refresh),
+        cmocka_unit_test(the_limit_of_signatures_holds_through_a_stall_and_a_restart),
+        cmocka_unit_test(the_time_of_runs_is_counted),
         cmocka_unit_test(bytes_sent_are_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

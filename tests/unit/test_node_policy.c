@@ -40,7 +40,8 @@ TEST(a_client_signs_only_while_it_is_enrolled_and_has_the_grant)
     STAGE(s, 1, 3);
     ROGUE(r, &s);
     world_process *process = s.w->clients[0];
-    carry_new_request(&r, puppet_make(process));
+    puppet *client = puppet_make(process);
+    carry_new_request(&r, client);
     assert_result(ask_quorum(&r), NEPH_ERR_UNKNOWN_PEER);
     assert_ok(puppet_enrol(s.admin, process, true));
     assert_result(ask_quorum(&r), NEPH_ERR_DENIED);
@@ -51,6 +52,7 @@ TEST(a_client_signs_only_while_it_is_enrolled_and_has_the_grant)
 
     assert_ok(puppet_grant(s.admin, process, s.key, true));
     assert_ok(puppet_enrol(s.admin, process, false));
+    carry_new_request(&r, client);
     assert_result(ask_quorum(&r), NEPH_ERR_UNKNOWN_PEER);
 }
 

@@ -219,6 +219,7 @@ int main(void)
         ON_EACH_CURVE(sums_differences_and_products_agree),
         ON_EACH_CURVE(small_multiples_and_halves_agree),
         ON_EACH_CURVE(inverses_agree_alone_and_together),
+        ON_EACH_CURVE(many_random_scalars_times_their_inverses_are_one),
         ON_EACH_CURVE(hashes_and_digests_reduce),
         ON_EACH_CURVE(what_is_out_of_range_is_not_read),
         ON_EACH_CURVE(random_scalars_use_every_byte_once_and_reject_what_is_too_large),

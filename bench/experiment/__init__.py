@@ -1,0 +1,1 @@
+"""What a resharing schedule costs, and what exposure it leaves."""
