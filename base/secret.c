@@ -31,3 +31,8 @@ bool neph_secret_equal(const void *a, const void *b, size_t size)
 {
     return CRYPTO_memcmp(a, b, size) == 0;
 }
+
+void neph_declassify(const void *value, size_t size)
+{
+    (void)value, (void)size;
+}

@@ -7,10 +7,6 @@
 
 #include "base/result.h"
 
-#ifdef NEPH_CHECK_TIMING
-#include <valgrind/memcheck.h>
-#endif
-
 /* Zeroed memory, or NULL. */
 NEPH_CHECK void *neph_secret_alloc(size_t size);
 
@@ -28,15 +24,8 @@ void neph_wipe_stack(void);
 NEPH_CHECK bool neph_secret_equal(const void *a, const void *b, size_t size);
 
 /* Marks the place where a value that came from a secret becomes public; a comment there says why
- * it may. Built with NEPH_CHECK_TIMING, Valgrind then lets the program branch on it. */
-static inline void neph_declassify(const void *value, size_t size)
-{
-#ifdef NEPH_CHECK_TIMING
-    (void)VALGRIND_MAKE_MEM_DEFINED(value, size);
-#else
-    (void)value;
-    (void)size;
-#endif
-}
+ * it may. It does nothing. `make test-ct` links the same objects with one that lets Valgrind allow
+ * branches on the value from then on. */
+void neph_declassify(const void *value, size_t size);
 
 #endif

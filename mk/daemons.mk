@@ -16,5 +16,4 @@ test-e2e: $(LYING_NODE)
 $(LYING_NODE): $(call objects,tests/programs/lying_node.c node/main.c oe_enclave/host/absent.c) \
     $(ARCHIVE)
 	@mkdir -p $(@D)
-	@$(LINK) -Wl,--wrap=neph_consent,--wrap=neph_resharing_receive,--wrap=neph_deal_make \
-	    -Wl,--wrap=neph_ecdh_answer,--wrap=neph_export_make -o $@ $(INPUTS) $(ARCHIVE) $(LIBS)
+	@$(LINK) $(call wraps,tests/programs/lying_node.c) -o $@ $(INPUTS) $(ARCHIVE) $(LIBS)

@@ -6,8 +6,9 @@ SUITES += test-unit test-sanitized test-e2e
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_SUPPORT := $(BUILD)/obj/tests/support.a
 
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SANITIZED = $(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
-    SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+    SANITIZE='$(SANITIZERS)'
 
 .PHONY: test test-unit test-sanitized test-e2e unit-tests
 test: deps

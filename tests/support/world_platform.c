@@ -112,7 +112,8 @@ static neph_result bare_open(neph_channels *channels, bool dialled, void **chann
                              neph_buffer *out)
 {
     (void)dialled;
-    *channel = world_allocate(sizeof(bare_channel));
+    *channel = calloc(1, sizeof(bare_channel));
+    NEPH_REQUIRE(*channel, NEPH_ERR_MEMORY);
     return neph_buffer_append(out,
                               NEPH_SPAN(&((bare_channels *)channels)->own, sizeof(neph_identity)));
 }
@@ -148,7 +149,8 @@ static neph_result make_channels(void *context, const neph_self *self, neph_chan
 {
     if (((world_process *)context)->world->tls)
         return neph_tls_create(channels, self);
-    bare_channels *bare = world_allocate(sizeof *bare);
+    bare_channels *bare = malloc(sizeof *bare);
+    NEPH_REQUIRE(bare, NEPH_ERR_MEMORY);
     *bare = (bare_channels){
         {bare_open, bare_receive, bare_peer, bare_send, free, bare_free, NULL, NULL},
         *neph_self_identity(self)};

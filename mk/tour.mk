@@ -1,0 +1,74 @@
+# The suites that play the tour of tests/tour/: the fuzzers, the allocation sweep and the
+# constant-time check. docs/testing.md describes them.
+
+# The linker's flags for the functions that these sources declare with WRAPS.
+wraps = $(addprefix -Xlinker --wrap=,$(shell sed -n 's/^WRAPS(\(.*\));$$/\1/p' $(1)))
+TOUR := $(addprefix tests/tour/,bridge.c steps.c tour.c)
+
+# `make test-fuzz` replays the corpora. `make fuzz` searches, and adds to them.
+
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SECONDS ?= 300
+FUZZ_SHARED := $(TOUR) $(addprefix tests/fuzz/,fuzz.c edit.c frames.c)
+FUZZ_INPUTS = $(call objects,$(FUZZ_SHARED) $(call sources,pkcs11)) $(TEST_SUPPORT) $(ARCHIVE)
+SUITES += test-fuzz
+
+.PHONY: test-fuzz replays fuzz fuzzers
+test-fuzz:
+	+@$(SANITIZED) replays
+
+replays: $(FUZZ_TARGETS:%=replay-%)
+
+replay-%: $(BUILD)/tests/replay-%
+	@$< tests/fuzz/corpus/$*.txt
+
+$(BUILD)/tests/replay-%: $(call objects,tests/fuzz/fuzz_%.c tests/fuzz/replay.c) $(FUZZ_INPUTS)
+	@mkdir -p $(@D)
+	@$(LINK) $(call wraps,$(FUZZ_SHARED)) -o $@ $(INPUTS) -lcmocka
+
+FUZZ_CC ?= clang
+fuzz:
+	@$(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/fuzz CC='$(FUZZ_CC)' CFLAGS='-O1 -g' \
+	    SANITIZE='$(SANITIZERS) -fsanitize=fuzzer-no-link' fuzzers
+	$(PYTHON) -B tests/fuzz/search.py $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+fuzzers: $(FUZZ_TARGETS:%=$(BUILD)/tests/fuzz-%)
+
+$(BUILD)/tests/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c) $(FUZZ_INPUTS)
+	@mkdir -p $(@D)
+	@$(LINK) -fsanitize=fuzzer $(call wraps,$(FUZZ_SHARED)) -o $@ $(INPUTS) -lcmocka
+
+TOUR_PROGRAMS := $(BUILD)/tests/allocations $(BUILD)/tests/constant_time
+
+$(TOUR_PROGRAMS): $(BUILD)/tests/%: $(call objects,tests/tour/%.c $(TOUR)) $(TEST_SUPPORT) $(ARCHIVE)
+	@mkdir -p $(@D)
+	@$(LINK) $(call wraps,$(TOUR) tests/tour/$*.c) -o $@ $(INPUTS)
+
+# `make test-allocations`; with ALLOCATION_DEPTH=0 it leaves out none, and takes hours.
+
+ALLOCATION_DEPTH ?= 4
+SUITES += test-allocations
+
+.PHONY: test-allocations allocations
+test-allocations:
+	+@$(SANITIZED) allocations
+
+allocations: $(BUILD)/tests/allocations
+	$< $(ALLOCATION_DEPTH)
+
+# `make test-ct` checks the very objects that `make` builds, and then clang's with the same flags.
+# Valgrind 3.19 cannot read clang's DWARF 5.
+
+CT_CC ?= clang
+SUITES += test-ct
+
+.PHONY: test-ct ct-here ct-clang
+test-ct:
+	@$(MAKE) --no-print-directory $(JOBS) ct-here ct-clang
+
+ct-clang:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/clang CC='$(CT_CC)' CFLAGS='$(CFLAGS) -gdwarf-4' ct-here
+
+ct-here: $(BUILD)/tests/constant_time
+	valgrind --quiet --suppressions=tests/tour/constant_time.supp --num-callers=30 --error-limit=no \
+	    --log-file=$<.log $< || { cat $<.log; false; }

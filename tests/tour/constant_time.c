@@ -1,0 +1,141 @@
+/* Plays a cluster under Valgrind with every secret marked as undefined: shares, masks, the
+ * coefficients behind them, and identity keys. Valgrind then reports each branch and each address
+ * that depends on one, until neph_declassify makes the value public. Nor may an undefined byte be
+ * logged, or sent in any frame but those that deal to one node. */
+#include <stdio.h>
+#include <string.h>
+#include <valgrind/memcheck.h>
+
+#include "base/secret.h"
+#include "protocol/box.h"
+#include "tests/support/wrapping.h"
+#include "tests/tour/tour.h"
+#include "threshold/slot.h"
+
+WRAPS(neph_declassify);
+WRAPS(neph_scalars_random);
+REAL(neph_scalars_random);
+WRAPS(neph_self_open);
+REAL(neph_self_open);
+WRAPS(neph_unbox);
+REAL(neph_unbox);
+WRAPS(neph_slot_answer);
+REAL(neph_slot_answer);
+
+static bool leaking;
+
+void wrap_neph_declassify(const void *value, size_t size)
+{
+    (void)VALGRIND_MAKE_MEM_DEFINED(value, size);
+}
+
+static neph_result fill_secret(void *random, uint8_t *out, size_t size)
+{
+    NEPH_TRY(neph_random_fill(random, out, size));
+    (void)VALGRIND_MAKE_MEM_UNDEFINED(out, size);
+    return NEPH_OK;
+}
+
+neph_result wrap_neph_scalars_random(const neph_curve *curve, neph_scalar *out, size_t count,
+                                     const neph_random *random)
+{
+    return real_neph_scalars_random(curve, out, count, &(neph_random){fill_secret, (void *)random});
+}
+
+neph_result wrap_neph_self_open(neph_self **self, const uint8_t secret[NEPH_IDENTITY_SECRET_SIZE])
+{
+    uint8_t marked[NEPH_IDENTITY_SECRET_SIZE];
+    memcpy(marked, secret, sizeof marked);
+    (void)VALGRIND_MAKE_MEM_UNDEFINED(marked, sizeof marked);
+    return real_neph_self_open(self, marked);
+}
+
+/* What a node unboxes is its share of an imported key. */
+neph_result wrap_neph_unbox(neph_buffer *out, const uint8_t private_key[NEPH_BOX_KEY_SIZE],
+                            neph_span context, neph_span boxed)
+{
+    NEPH_TRY(real_neph_unbox(out, private_key, context, boxed));
+    if (!bridge_is_inside())
+        (void)VALGRIND_MAKE_MEM_UNDEFINED(out->data, out->size);
+    return NEPH_OK;
+}
+
+/* The deliberate leak, which shows that the marks reach as far as a signature. */
+neph_result wrap_neph_slot_answer(neph_slot *slot, neph_partial *answer, const neph_quorum *quorum,
+                                  uint32_t id, const neph_scalar *d, const neph_binding *binding)
+{
+    static volatile unsigned odd;
+    if (leaking && (d->limbs[0] & 1))
+        odd++;
+    return real_neph_slot_answer(slot, answer, quorum, id, d, binding);
+}
+
+/* Sealing that keeps the marks, so that a share is still a secret after a restart. */
+static neph_result copy(void *context, const char *name, neph_span in, neph_buffer *out)
+{
+    (void)context, (void)name;
+    return neph_buffer_append(out, in);
+}
+
+static void check_frame(void *context, const world_frame *frame)
+{
+    (void)context;
+    const bool deals = frame->type == NEPH_WIRE_MASKS || frame->type == NEPH_WIRE_DEALING;
+    if (!(deals && frame->from->node && frame->to->node) &&
+        VALGRIND_CHECK_MEM_IS_DEFINED(frame->body.data, frame->body.size))
+        VALGRIND_PRINTF("in a frame of type %u from %s\n", frame->type, frame->from->name);
+}
+
+static neph_result use_all(tour *t, const neph_key *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        NEPH_TRY(tour_use(t, &keys[i]));
+    return NEPH_OK;
+}
+
+static neph_result play(tour *t, neph_key keys[6])
+{
+    const neph_curve *const curves[] = {&neph_p256, &neph_secp256k1, &neph_p384};
+    NEPH_TRY(tour_publish(
+        t, (neph_wire_record_t){.kind = NEPH_WIRE_RECORD_SCHEDULE, .has_schedule = true}));
+    NEPH_TRY(tour_import(t, "imported", curves[0], &keys[0]));
+    NEPH_TRY(tour_create(t, "b", curves[1], NEPH_USE_SIGN, &keys[1]));
+    /* A new document makes the nodes redistribute. */
+    NEPH_TRY(tour_change(t, 0));
+    NEPH_SCOPED_BUFFER(file);
+    NEPH_TRY(tour_back_up(t, &file));
+    NEPH_TRY(tour_create(t, "c", curves[2], NEPH_USE_SIGN, &keys[2]));
+    for (size_t i = 0; i < 3; i++)
+        NEPH_TRY(tour_create(t, curves[i]->name, curves[i], NEPH_USE_AGREE, &keys[3 + i]));
+    NEPH_TRY(tour_refresh(t));
+
+    world_crash(t->w->nodes[2], WORLD_STOP);
+    world_start(t->w->nodes[2]);
+    tour_wait(t, 100);
+    NEPH_TRY(tour_open(&t->client, NULL));
+    return use_all(t, keys, 6);
+}
+
+int main(void)
+{
+    tour t;
+    neph_key keys[6];
+    tour_begin_empty(&t);
+    t.w->watch = check_frame;
+    for (size_t i = 0; i < t.w->process_count; i++)
+        t.w->processes[i].platform.seal = t.w->processes[i].platform.unseal = copy;
+    world_start_cluster(t.w);
+    tour_must(&t, play(&t, keys));
+    for (size_t i = 0; i < t.w->process_count; i++)
+        (void)VALGRIND_CHECK_MEM_IS_DEFINED(t.w->processes[i].log.data, t.w->processes[i].log.size);
+
+    const unsigned found = VALGRIND_COUNT_ERRORS;
+    VALGRIND_PRINTF("What follows is the deliberate leak.\n");
+    leaking = true;
+    tour_must(&t, tour_use(&t, &keys[0]));
+    const bool noticed = VALGRIND_COUNT_ERRORS > found;
+    tour_end(&t);
+    printf("%u findings; a deliberate branch on a share was %s\n", found,
+           noticed ? "noticed" : "MISSED");
+    return found > 0 || !noticed;
+}

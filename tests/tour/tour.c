@@ -1,0 +1,223 @@
+#include "tests/tour/tour.h"
+
+#include <string.h>
+
+#include "protocol/box.h"
+
+#define NODES 4
+
+/* What every tour begins from. */
+static struct {
+    world_disk disks[1 + NODES];
+    neph_key keys[TOUR_KEYS];
+    neph_buffer certificate;
+    uint64_t now_ms;
+} beginning;
+
+void tour_begin_empty(tour *t)
+{
+    *t = (tour){.w = world_make(1, NODES, 1)};
+    t->host = t->w->administrators[0];
+    t->w->combiners[0]->prefetch = false;
+    bridge_start(t->host);
+
+    roster *r = t->w->roster;
+    uint8_t recovery_key[NEPH_BOX_KEY_SIZE];
+    MUST(neph_box_public_key(recovery_key, tour_recovery_secret));
+    neph_wire_document_t next = roster_next(r->chain.head);
+    next.recovery_key = NEPH_SPAN_OF(recovery_key);
+    MUST(neph_chain_add(&r->chain, roster_sign(r, &t->documents[0], &next, 1), NULL, NULL));
+    next = roster_next(r->chain.head);
+    roster_remove_node(&next, 1);
+    roster_add_node(r, &next, NODES + 1);
+    roster_sign(r, &t->documents[1], &next, 1);
+}
+
+static neph_result furnish(tour *t)
+{
+    NEPH_TRY(tour_publish(
+        t, (neph_wire_record_t){.kind = NEPH_WIRE_RECORD_SCHEDULE, .has_schedule = true}));
+    NEPH_TRY(tour_change(t, 0));
+    NEPH_TRY(tour_create(t, "web", &neph_p256, NEPH_USE_SIGN, &t->keys[TOUR_WEB]));
+    NEPH_TRY(tour_create(t, "wallet", &neph_secp256k1, NEPH_USE_SIGN, &t->keys[TOUR_WALLET]));
+    NEPH_TRY(tour_create(t, "vault", &neph_p256, NEPH_USE_AGREE, &t->keys[TOUR_VAULT]));
+    for (size_t i = 0; i < TOUR_KEYS; i++)
+        NEPH_TRY(tour_grant(t, &t->keys[i]));
+
+    neph_wire_record_t limit = {
+        .kind = NEPH_WIRE_RECORD_LIMIT, .has_limit = true, .limit = {1000, 60000, true}};
+    neph_id_copy(limit.key, t->keys[TOUR_WEB].id);
+    NEPH_TRY(tour_publish(t, limit));
+    NEPH_TRY(tour_use(t, &t->keys[TOUR_WEB]));
+
+    tour_certificate(&beginning.certificate, &t->keys[TOUR_WEB]);
+    neph_wire_record_t certificates = {.kind = NEPH_WIRE_RECORD_CERTIFICATES,
+                                       .certificates = neph_buffer_span(&beginning.certificate)};
+    neph_id_copy(certificates.key, t->keys[TOUR_WEB].id);
+    return tour_publish(t, certificates);
+}
+
+static void play_beginning(void)
+{
+    tour t;
+    tour_begin_empty(&t);
+    world_start_cluster(t.w);
+    tour_must(&t, furnish(&t));
+    world_run(t.w, 100);
+    for (uint32_t id = 1; id <= NODES; id++)
+        world_disk_copy(&beginning.disks[id], &t.w->nodes[id]->disk);
+    memcpy(beginning.keys, t.keys, sizeof t.keys);
+    beginning.now_ms = t.w->now_ms;
+    tour_end(&t);
+}
+
+void tour_begin(tour *t)
+{
+    if (!beginning.now_ms)
+        play_beginning();
+    tour_begin_empty(t);
+    t->w->now_ms = beginning.now_ms;
+    memcpy(t->keys, beginning.keys, sizeof t->keys);
+    t->certificate = neph_buffer_span(&beginning.certificate);
+    for (uint32_t id = 1; id <= NODES; id++)
+        world_disk_copy(&t->w->nodes[id]->disk, &beginning.disks[id]);
+    /* Or they would draw again what they drew for the beginning. */
+    for (size_t i = 0; i < t->w->process_count; i++)
+        t->w->processes[i].generator.state ^= UINT32_MAX;
+}
+
+void tour_close_clients(tour *t)
+{
+    neph_client_close(t->client);
+    neph_client_close(t->administrator);
+    t->client = t->administrator = NULL;
+}
+
+void tour_end(tour *t)
+{
+    tour_close_clients(t);
+    for (size_t i = 0; i < NEPH_COUNT(t->documents); i++)
+        neph_buffer_free(&t->documents[i]);
+    world_free(t->w);
+}
+
+void tour_must(const tour *t, neph_result result)
+{
+    world_must(result, result == NEPH_ERR_IO ? neph_last_error() : t->error.text);
+}
+
+void tour_check_running(const tour *t)
+{
+    for (size_t i = 0; i < t->w->process_count; i++)
+        world_must(t->w->processes[i].failure[0] ? NEPH_ERR_UNEXPECTED : NEPH_OK,
+                   t->w->processes[i].failure);
+}
+
+/* The acts. */
+
+static int count_key(void *count, const neph_key *key)
+{
+    *(size_t *)count += strlen(key->name) > 0;
+    return 0;
+}
+
+static neph_result look_up(tour *t)
+{
+    static uint8_t der[NEPH_CERTIFICATES_MAX];
+    size_t count = 0, size = sizeof der;
+    neph_key key;
+    NEPH_TRY(tour_open(&t->client, BRIDGE_CLIENT));
+    const bool failed = neph_key_find(t->client, "wallet", &key) ||
+                        neph_key_find_alias(t->client, (const uint8_t *)"web", 3, &key) ||
+                        neph_key_get_certificates(t->client, &key, der, &size) ||
+                        neph_key_list(t->client, count_key, &count);
+    return failed ? NEPH_ERR_IO : count == TOUR_KEYS ? NEPH_OK : NEPH_ERR_UNKNOWN_KEY;
+}
+
+static neph_result sign(tour *t)
+{
+    NEPH_TRY(tour_use(t, &t->keys[TOUR_WEB]));
+    return tour_use(t, &t->keys[TOUR_WALLET]);
+}
+
+static neph_result agree(tour *t)
+{
+    return tour_use(t, &t->keys[TOUR_VAULT]);
+}
+
+static neph_result create(tour *t)
+{
+    neph_key key;
+    return tour_create(t, "new", &neph_secp256k1, NEPH_USE_SIGN, &key);
+}
+
+static neph_result import(tour *t)
+{
+    neph_key key;
+    return tour_import(t, "old", &neph_p256, &key);
+}
+
+static neph_result refresh(tour *t)
+{
+    NEPH_TRY(tour_refresh(t));
+    return tour_use(t, &t->keys[TOUR_WEB]);
+}
+
+static neph_result inspect(tour *t)
+{
+    neph_key key;
+    NEPH_SCOPED_SESSION(session);
+    NEPH_TRY(tour_session(t, &session));
+    NEPH_TRY(neph_session_gather_reports(session, &t->error));
+    NEPH_TRY(neph_session_find_key(session, "web", &key, &t->error));
+    const neph_record *limit;
+    NEPH_TRY(neph_session_read_record(session, NEPH_WIRE_RECORD_LIMIT, key.id, NULL, 0, &limit,
+                                      &t->error));
+    return neph_key_set_certificates(t->administrator, &key, t->certificate.data,
+                                     t->certificate.size)
+               ? NEPH_ERR_IO
+               : NEPH_OK;
+}
+
+static neph_result destroy(tour *t)
+{
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_STATE};
+    neph_id_copy(body.key, t->keys[TOUR_VAULT].id);
+    body.state = NEPH_WIRE_KEY_STATE_SUSPENDED;
+    NEPH_TRY(tour_publish(t, body));
+    NEPH_REQUIRE(agree(t) != NEPH_OK, NEPH_ERR_UNEXPECTED);
+    body.state = NEPH_WIRE_KEY_STATE_DESTROYED;
+    return tour_publish(t, body);
+}
+
+static neph_result repair(tour *t)
+{
+    bridge_step_out(true);
+    world_crash(t->w->nodes[2], WORLD_KILL);
+    world_disk_free(&t->w->nodes[2]->disk);
+    world_start(t->w->nodes[2]);
+    bridge_step_out(false);
+    tour_wait(t, 1500);
+    return tour_use(t, &t->keys[TOUR_WEB]);
+}
+
+static neph_result replace(tour *t)
+{
+    bridge_step_out(true);
+    world_start(t->w->nodes[NODES + 1]);
+    bridge_step_out(false);
+    NEPH_TRY(tour_change(t, 1));
+    return tour_use(t, &t->keys[TOUR_WEB]);
+}
+
+static neph_result back_up(tour *t)
+{
+    NEPH_SCOPED_BUFFER(file);
+    return tour_back_up(t, &file);
+}
+
+const tour_act tour_acts[TOUR_ACTS] = {
+    {"look up", look_up}, {"sign", sign},       {"agree", agree},     {"create", create},
+    {"import", import},   {"refresh", refresh}, {"inspect", inspect}, {"destroy", destroy},
+    {"repair", repair},   {"replace", replace}, {"back up", back_up},
+};
