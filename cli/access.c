@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "oe_enclave/verifier.h"
 #include "threshold/curve.h"
 
 neph_result neph_call_library(neph_call *call, neph_status status)
@@ -32,6 +33,7 @@ neph_result neph_call_session(neph_call *call, neph_session **session)
 {
     NEPH_TRY(neph_session_open(session, call->config, &call->error));
     (*session)->progress = show_progress;
+    (*session)->verifier = neph_sgx_verifier;
     const neph_result reached = neph_session_connect(*session, &call->error);
     /* Second, as connecting may bring the document that makes this identity an administrator. */
     NEPH_TRY(neph_session_check_administrator(*session, &call->error));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cli/attest_allowlist.h"
 #include "cli/change.h"
 #include "config/file.h"
 #include "protocol/export.h"
@@ -83,15 +84,24 @@ static neph_result say_recovery_key(const page *p, neph_span was, neph_span is)
     return SAY(p, "    %s", word);
 }
 
+static neph_result say_allowlist(const page *p, const neph_wire_node_t *node)
+{
+    if (node->attestation.size == 0)
+        return SAY(p, "lets node %u run anything, without attestation", node->id);
+    char prefix[32];
+    (void)snprintf(prefix, sizeof prefix, "%s      ", p->prefix);
+    NEPH_TRY(SAY(p, "holds node %u to this allowlist:", node->id));
+    return neph_allowlist_describe(p->text, node->attestation, prefix);
+}
+
 static neph_result say_rules(const page *p, const neph_document *before, const neph_document *after)
 {
     const neph_wire_document_t *was = &before->body, *is = &after->body;
     uint32_t last_id = was->last_node_id;
     for (size_t i = 0; i < is->nodes_count; i++) {
         const neph_wire_node_t *node = &is->nodes[i], *old = neph_document_node(before, node->id);
-        char what[64];
-        (void)snprintf(what, sizeof what, "the attestation that node %u owes", node->id);
-        NEPH_TRY(say_bytes(p, what, old ? old->attestation : NEPH_NO_BYTES, node->attestation));
+        if (!neph_span_equal_var(old ? old->attestation : NEPH_NO_BYTES, node->attestation))
+            NEPH_TRY(say_allowlist(p, node));
         last_id = node->id > last_id ? node->id : last_id;
     }
     if (is->last_node_id != last_id)

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "cli/attest_allowlist.h"
 #include "cli/change.h"
 #include "cli/members.h"
 #include "cli/recovery.h"
@@ -118,6 +119,8 @@ static neph_result compose(neph_call *call, neph_session *session, neph_document
         NEPH_TRY(heal(call, &body, &predecessors, chain));
     body.predecessors = neph_buffer_span(&predecessors);
     NEPH_TRY(edit(call, &body));
+    NEPH_CLEANUP(neph_allowlists_free) neph_allowlists allowlists = {0};
+    NEPH_TRY(neph_edit_allowlists(call, &body, &allowlists));
     uint8_t recovery_key[NEPH_BOX_KEY_SIZE];
     NEPH_TRY(neph_edit_recovery_key(call, &body, recovery_key));
     NEPH_TRY(draft(call, change, chain, &body));
@@ -173,6 +176,7 @@ const neph_command neph_command_cluster_change = {
                 {"drop-grants", NULL, "except the clients and grants that they allowed", false},
                 {"threshold", "T", "how many nodes may fall; signing takes 2T + 1", false},
                 {"approvals", "N", "how many administrators sign a change", false},
+                NEPH_ATTEST_OPTION,
                 NEPH_RECOVERY_OPTION,
                 {"heal", NULL, "join the two branches of a fork", false},
                 {"out", "FILE", "write the change, with your signature, and apply nothing", false},

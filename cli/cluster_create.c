@@ -1,3 +1,4 @@
+#include "cli/attest_allowlist.h"
 #include "cli/members.h"
 #include "cli/recovery.h"
 #include "config/client.h"
@@ -44,6 +45,8 @@ static neph_result run(neph_call *call)
 {
     neph_wire_document_t body;
     NEPH_TRY(read_body(call, &body));
+    NEPH_CLEANUP(neph_allowlists_free) neph_allowlists allowlists = {0};
+    NEPH_TRY(neph_edit_allowlists(call, &body, &allowlists));
     uint8_t recovery_key[NEPH_BOX_KEY_SIZE];
     NEPH_TRY(neph_edit_recovery_key(call, &body, recovery_key));
     const char *out = neph_call_option(call, "out", NULL);
@@ -69,6 +72,7 @@ const neph_command neph_command_cluster_create = {
                  "may be repeated; by default you, as \"admin\"", true},
                 {"threshold", "T", "how many nodes may fall; by default the most that fits", false},
                 {"approvals", "N", "how many administrators sign a change; by default 1", false},
+                NEPH_ATTEST_OPTION,
                 NEPH_RECOVERY_OPTION,
                 {"out", "FILE", "by default, the configuration's cluster file", false}},
     .run = run};

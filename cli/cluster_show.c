@@ -1,6 +1,7 @@
 /* The commands that read the cluster's documents. */
 #include <string.h>
 
+#include "cli/attest_allowlist.h"
 #include "cli/change.h"
 #include "cli/ending.h"
 #include "config/cluster_file.h"
@@ -48,11 +49,32 @@ static json_t *document_json(const neph_chain *chain, const neph_document *docum
                      members_json(document, NEPH_ADMINISTRATOR));
 }
 
+/* Each allowlist once, with the nodes that have it. */
+static neph_result append_allowlists(neph_buffer *text, const neph_wire_document_t *body)
+{
+    for (size_t i = 0; i < body->nodes_count; i++) {
+        const neph_span allowlist = body->nodes[i].attestation;
+        uint32_t ids[NEPH_MAX_NODES] = {0};
+        size_t count = 0;
+        for (size_t j = 0; j < body->nodes_count; j++)
+            if (neph_span_equal_var(body->nodes[j].attestation, allowlist))
+                ids[count++] = body->nodes[j].id;
+        if (allowlist.size == 0 || ids[0] != body->nodes[i].id)
+            continue;
+        char listed[NEPH_IDS_TEXT];
+        NEPH_TRY(neph_text_append(text, "# The allowlist of node%s %s\n", count == 1 ? "" : "s",
+                                  neph_ids_text(listed, ids, count)));
+        NEPH_TRY(neph_allowlist_describe(text, allowlist, "#   "));
+    }
+    return NEPH_OK;
+}
+
 /* The cluster file's summary, without the marks that make it a comment. */
 static neph_result print_summary(const neph_document *document)
 {
     NEPH_SCOPED_BUFFER(text);
     NEPH_TRY(neph_document_summarise(&text, document));
+    NEPH_TRY(append_allowlists(&text, &document->body));
     NEPH_TRY(neph_buffer_append(&text, NEPH_SPAN("", 1)));
     char *rest = (char *)text.data;
     for (const char *line; (line = strsep(&rest, "\n")) && *line;)

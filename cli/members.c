@@ -141,8 +141,13 @@ neph_result neph_remove_node(neph_call *call, neph_wire_document_t *body, const 
 
 neph_result neph_replace_node(neph_call *call, neph_wire_document_t *body, const char *value)
 {
+    size_t index;
+    NEPH_TRY(take_node(call, body, &index, &(const char *){value}));
+    const neph_span allowlist = body->nodes[index].attestation;
     NEPH_TRY(drop_node(call, body, &value));
-    return neph_add_node(call, body, value);
+    NEPH_TRY(neph_add_node(call, body, value));
+    body->nodes[body->nodes_count - 1].attestation = allowlist;
+    return NEPH_OK;
 }
 
 neph_result neph_move_node(neph_call *call, neph_wire_document_t *body, const char *value)

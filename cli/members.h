@@ -17,7 +17,7 @@ NEPH_CHECK neph_result neph_call_identity(neph_call *call, const char *word,
 typedef neph_result neph_edit(neph_call *call, neph_wire_document_t *body, const char *value);
 neph_edit neph_add_node, neph_add_combiner, neph_add_administrator;
 neph_edit neph_remove_node, neph_remove_combiner, neph_remove_administrator;
-neph_edit neph_replace_node; /* ID,IDENTITY,ADDRESS[,ZONE] */
+neph_edit neph_replace_node; /* ID,IDENTITY,ADDRESS[,ZONE]; the allowlist stays */
 neph_edit neph_move_node;    /* ID,ADDRESS[,ZONE] */
 
 /* Applies every value of the option. */

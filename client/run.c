@@ -29,6 +29,7 @@ typedef struct run {
     neph_plea pleas[NEPH_MAX_NODES];
     size_t key_count, finished_count, plea_count;
     neph_version *version;
+    neph_error unattested; /* why a node was left out, if its evidence was the cause */
     neph_error *error;
 } run;
 
@@ -81,15 +82,27 @@ static size_t nodes_needed(const neph_document *head)
     return quorum > receipts ? quorum : receipts;
 }
 
+/* Nodes judge each other, but shares from a dealer do not pass through them. */
+static bool may_take_part(run *r, neph_party *party, const neph_wire_node_t *node)
+{
+    if (!party || party->connection.state != NEPH_UP ||
+        neph_verdict_shuns(&r->verdict, party->node))
+        return false;
+    uint64_t until_ms;
+    return !r->dealer ||
+           neph_attestation_check(&party->finding, &until_ms, node, neph_party_credential(party),
+                                  r->session->verifier, neph_wall_ms(), &r->unattested) == NEPH_OK;
+}
+
 static bool choose_participants(run *r)
 {
+    r->unattested.text[0] = '\0';
     const neph_document *head = r->attempt.document = r->session->ledger.chain.head;
     neph_wire_proposal_t *proposal = &r->proposal;
     proposal->participants_count = 0;
     for (size_t i = 0; i < head->body.nodes_count; i++) {
         neph_party *party = neph_session_node(r->session, head->body.nodes[i].id);
-        if (!party || party->connection.state != NEPH_UP ||
-            neph_verdict_shuns(&r->verdict, party->node))
+        if (!may_take_part(r, party, &head->body.nodes[i]))
             continue;
         r->attempt.parties[proposal->participants_count] = party;
         proposal->participants[proposal->participants_count++] = party->node;
@@ -293,6 +306,9 @@ static neph_result drive(run *r)
         } else if (neph_refusal_objects(result)) {
             return result;
         } else {
+            if (r->unattested.text[0] && r->verdict.shunned.count == 0)
+                return NEPH_FAIL(r->error, NEPH_ERR_ATTESTATION, "too few nodes may get shares: %s",
+                                 r->unattested.text);
             /* Those that were slow are needed after all. */
             r->verdict.shunned.count = 0;
         }

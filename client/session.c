@@ -107,6 +107,12 @@ bool neph_session_is_member(const neph_session *session, const neph_party *party
     return false;
 }
 
+const neph_credential *neph_party_credential(const neph_party *party)
+{
+    const neph_connection *connection = &party->connection;
+    return connection->state == NEPH_UP ? neph_link_credential(&connection->link) : NULL;
+}
+
 static void dial(neph_session *session, neph_party *party)
 {
     neph_endpoints endpoints = {.why = {"no time was left to look up the host"}};

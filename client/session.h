@@ -21,6 +21,7 @@ typedef struct neph_party {
     size_t index;
     uint64_t dialled_ms;
     neph_connection_state told;
+    neph_finding finding;
 } neph_party;
 
 /* Those of the head, and of the document that it replaced during the session. */
@@ -36,6 +37,9 @@ typedef struct neph_session {
 
     /* Set before dialling: leave the nodes alone unless this identity is an administrator. */
     bool spare_nodes;
+
+    /* For the evidence of the nodes that it deals a key to; NULL if it has none. */
+    neph_quote_verifier *verifier;
 
     /* If set, is told how a long call is getting on. */
     void (*progress)(const char *what, size_t done, size_t total);
@@ -87,6 +91,9 @@ neph_party *neph_session_node(const neph_session *session, uint32_t node);
 
 /* Whether the head lists it. */
 bool neph_session_is_member(const neph_session *session, const neph_party *party);
+
+/* What it showed in the handshake; NULL unless it is up. */
+const neph_credential *neph_party_credential(const neph_party *party);
 
 /* Frames. */
 

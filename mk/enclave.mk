@@ -71,7 +71,7 @@ $(SDK_USERS) $(ENCLAVE_HOST): private LIBS := $(ARCHIVE) $(shell pkg-config --li
 $(ENCLAVE_HOST): $(call objects,tests/programs/enclave_host.c $(EDGES)_u.c oe_enclave/host/sdk.c) \
     $(ARCHIVE)
 	@mkdir -p $(@D)
-	@$(LINK) -o $@ $(INPUTS)
+	@$(LINK) -o $@ $(INPUTS) -lcmocka
 
 test-e2e: $(ENCLAVE_HOST)
 

@@ -1,0 +1,96 @@
+"""Quotes that real processors made, through the verifier and the allowlist.
+
+They are other projects' test data, and are not kept here. NEPHELE_SGX_EVIDENCE names a folder that
+has, for each, evidence.bin and endorsements.bin; docs/sgx.md says where they come from."""
+
+import json
+import os
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+from sgx import needs_sdk
+from support import BIN, assert_refused, run
+
+FOLDER = os.environ.get("NEPHELE_SGX_EVIDENCE")
+
+Recorded = namedtuple("Recorded", "name date measurement signer debug tcb")
+
+# Where a quote has them.
+MEASUREMENT, SIGNER = slice(112, 144), slice(176, 208)
+
+pytestmark = [
+    needs_sdk,
+    pytest.mark.skipif(not FOLDER, reason="NEPHELE_SGX_EVIDENCE names no recorded quotes"),
+    pytest.mark.parametrize("quote", [
+        Recorded("ravl", "2022-08-27", "dd723980", "06dce8a1", True, "up-to-date"),
+        Recorded("openenclave", "2022-05-01", "91dd79e4", "bc71834f", True, "sw-hardening-needed"),
+        Recorded("dcap-qvl", "2025-06-25", "33d8736d", "815f42f1", False,
+                 "configuration-and-sw-hardening-needed"),
+    ], ids=lambda quote: quote.name)]
+
+
+def read(quote, name):
+    return (Path(FOLDER) / quote.name / f"{name}.bin").read_bytes()
+
+
+@pytest.fixture
+def verify(quote, tmp_path):
+    """Under an allowlist that just admits the quote, but for the settings that are given."""
+    def attempt(date=quote.date, evidence=None, collateral=None, **changes):
+        genuine = read(quote, "evidence")
+        settings = {"measurement": genuine[MEASUREMENT].hex(), "tcb": quote.tcb,
+                    "allow_debug": quote.debug} | changes
+        (tmp_path / "allowlist").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
+        (tmp_path / "quote").write_bytes(evidence or genuine)
+        (tmp_path / "collateral").write_bytes(collateral or read(quote, "endorsements"))
+        return run("faketime", date, BIN / "nephele", "attest", "--json", "--verify=quote",
+                   "--collateral=collateral", "--allowlist=allowlist", cwd=tmp_path, check=False,
+                   env={"TZ": "UTC"})
+
+    return attempt
+
+
+def flip(data, at):
+    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1:]
+
+
+def test_it_is_accepted_on_its_day(quote, verify):
+    done = verify()
+    assert done.returncode == 0, done.stderr
+    claims = json.loads(done.stdout)["claims"]
+    assert claims["measurement"].startswith(quote.measurement)
+    assert claims["signer"].startswith(quote.signer)
+    assert (claims["debug"], claims["tcb"], claims["simulated"]) == (quote.debug, quote.tcb, False)
+    assert verify(signer=claims["signer"], product=claims["product"],
+                  least_security_version=claims["security_version"]).returncode == 0
+
+
+def test_a_stricter_allowlist_refuses_it(quote, verify):
+    assert_refused(verify(measurement="11" * 32), "is not on the allowlist")
+    assert_refused(verify(signer="11" * 32), "is not the allowlist's")
+    assert_refused(verify(least_security_version=999), "the least allowed is 999")
+    if quote.debug:
+        assert_refused(verify(allow_debug=False), "debug enclave")
+    if quote.tcb != "up-to-date":
+        assert_refused(verify(tcb="up-to-date"), f"TCB status is {quote.tcb}")
+
+
+def test_one_changed_bit_is_refused(quote, verify):
+    evidence, collateral = read(quote, "evidence"), read(quote, "endorsements")
+    attributes, version, data, signature, key, quoting_enclave = 96, 306, 368, 440, 510, 630
+    for at in (MEASUREMENT.start, SIGNER.start, attributes, version, data, signature, key,
+               quoting_enclave):
+        assert_refused(verify(evidence=flip(evidence, at)), "does not verify")
+    for field in (b'"tcbEvaluationDataNumber":', b'"isvprodid":'):
+        at = collateral.index(field) + len(field)
+        assert_refused(verify(collateral=flip(collateral, at)), "does not verify")
+    if quote.name == "ravl":
+        assert_refused(verify(evidence=flip(evidence, len(evidence) - 2)), "does not verify")
+
+
+def test_stale_collateral_is_refused(verify):
+    expires = json.loads(verify().stdout)["claims"]["expires"]
+    assert verify(date=f"{expires} -1 hour").returncode == 0
+    assert_refused(verify(date=f"{expires} +1 second"), "expired")
+    assert_refused(verify(date=f"{expires} +1 year"), "expired")
