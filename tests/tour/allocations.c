@@ -179,13 +179,13 @@ static neph_result check_nodes(tour *t)
     NEPH_TRY(tour_session(t, &session));
     NEPH_TRY(neph_session_gather_reports(session, &t->error));
     for (size_t i = 0; i < session->party_count; i++) {
-        const neph_party *party = session->parties[i];
-        const neph_wire_report_t *report = &party->report;
+        const neph_party *member = session->parties[i];
+        const neph_wire_report_t *report = &member->report;
         MUST(report->cheaters_count ? NEPH_ERR_DEALING : NEPH_OK);
-        if (neph_session_is_member(session, party) &&
-            (!party->has_report || report->keys < TOUR_KEYS - 1 || report->keys_without_share ||
+        if (neph_session_is_member(session, member) &&
+            (!member->has_report || report->keys < TOUR_KEYS - 1 || report->keys_without_share ||
              report->keys_to_move || report->store_error[0]))
-            return NEPH_FAIL(&t->error, NEPH_ERR_NO_SHARE, "party %u is not well", party->node);
+            return NEPH_FAIL(&t->error, NEPH_ERR_NO_SHARE, "party %u is not well", member->node);
     }
     return tour_use(t, &t->keys[TOUR_WEB]);
 }

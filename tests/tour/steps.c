@@ -132,10 +132,11 @@ neph_result tour_refresh(tour *t)
     NEPH_SCOPED_SESSION(session);
     NEPH_TRY(tour_session(t, &session));
     const uint64_t until_ms = t->w->now_ms + SETTLE_MS;
+    const neph_wire_reshare_t all_keys = {0};
     for (size_t i = 0; i < session->party_count; i++)
         if (session->parties[i]->node)
             neph_party_send(session->parties[i], NEPH_WIRE_RESHARE, neph_session_tags(session, 1),
-                            NEPH_WIRE(reshare, &(neph_wire_reshare_t){0}));
+                            NEPH_WIRE(reshare, &all_keys));
     for (neph_frame frame; neph_session_await(session, until_ms, &frame);)
         continue;
     tour_wait(t, 300);
@@ -159,9 +160,9 @@ static neph_result ask_export(neph_buffer *export, neph_session *session, uint32
     neph_id_copy(ask.key, key->id);
     NEPH_TRY(neph_box_public_key(ask.recovery_key, tour_recovery_secret));
     const uint64_t tag = neph_session_tags(session, 1), until_ms = neph_session_deadline(session);
-    neph_party *party = neph_session_node(session, node);
-    NEPH_REQUIRE(party, NEPH_ERR_QUORUM);
-    neph_party_send(party, NEPH_WIRE_ASK_EXPORT, tag, NEPH_WIRE(ask_export, &ask));
+    neph_party *asked = neph_session_node(session, node);
+    NEPH_REQUIRE(asked, NEPH_ERR_QUORUM);
+    neph_party_send(asked, NEPH_WIRE_ASK_EXPORT, tag, NEPH_WIRE(ask_export, &ask));
     neph_frame frame = {0};
     while (frame.tag != tag)
         NEPH_REQUIRE(neph_session_await(session, until_ms, &frame), NEPH_ERR_TIMEOUT);

@@ -63,7 +63,7 @@ static void bare_free(void *state)
 static bare *bare_start(world_process *process)
 {
     bare *b = calloc(1, sizeof *b);
-    const neph_mesh_owner owner = {b, NULL, 0, joined, left, published, !process->node};
+    const neph_mesh_owner owner = {b, NULL, 0, joined, left, published, NULL, !process->node};
     assert_ok(
         neph_ledger_add_document(&b->ledger, neph_buffer_span(&w->roster->first), NULL, NULL));
     assert_ok(neph_mesh_create(&b->mesh, process->party->self, world_channels(process), &b->ledger,

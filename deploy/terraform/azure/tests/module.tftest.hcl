@@ -1,0 +1,118 @@
+# The provider checks the form of every id, even a mock's.
+mock_provider "azurerm" {
+  mock_resource "azurerm_subnet" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/r/providers/Microsoft.Network/virtualNetworks/n/subnets/s" }
+  }
+
+  mock_resource "azurerm_public_ip" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/r/providers/Microsoft.Network/publicIPAddresses/a" }
+  }
+
+  mock_resource "azurerm_nat_gateway" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/r/providers/Microsoft.Network/natGateways/g" }
+  }
+
+  mock_resource "azurerm_network_security_group" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/r/providers/Microsoft.Network/networkSecurityGroups/g" }
+  }
+
+  mock_resource "azurerm_network_interface" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/r/providers/Microsoft.Network/networkInterfaces/i" }
+  }
+
+  mock_resource "azurerm_managed_disk" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/r/providers/Microsoft.Compute/disks/d" }
+  }
+
+  mock_resource "azurerm_linux_virtual_machine" {
+    defaults = { id = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/r/providers/Microsoft.Compute/virtualMachines/m" }
+  }
+}
+
+variables {
+  location       = "westeurope"
+  nodes          = 3
+  zones          = ["1", "2", "3"]
+  package        = { url = "https://packages.example/nephele.deb", sha256 = "abababababababababababababababababababababababababababababababab" }
+  ssh_public_key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g test"
+  client_cidrs   = ["192.0.2.0/24"]
+  gateway_cidrs  = ["198.51.100.7/32"]
+}
+
+run "a_private_cluster_across_zones" {
+  command = plan
+
+  assert {
+    condition     = [for machine in azurerm_linux_virtual_machine.host : machine.zone] == ["1", "2", "1", "2", "3"]
+    error_message = "Two combiners and three nodes are not spread over the zones."
+  }
+
+  assert {
+    condition     = alltrue([for name, disk in azurerm_managed_disk.state : disk.network_access_policy == "DenyAll" && disk.zone == local.hosts[name].zone])
+    error_message = "A state disk can be exported, or is in another zone than its host."
+  }
+
+  assert {
+    condition     = toset([for rule in azurerm_network_security_group.role["node"].security_rule : "${rule.access} ${rule.destination_port_range}" if rule.direction == "Inbound"]) == toset(["Allow 22", "Allow 7400", "Deny *"])
+    error_message = "A node has other ports open than SSH and its own."
+  }
+
+  assert {
+    condition     = !strcontains(output.user_data["node-1"], "nephele-enclave")
+    error_message = "A plain node installs the enclave."
+  }
+}
+
+run "sgx_installs_the_enclave" {
+  command = plan
+  variables {
+    backend         = "sgx"
+    node_size       = "Standard_DC2s_v3"
+    enclave_package = { url = "https://packages.example/nephele-enclave.deb", sha256 = "cdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcd" }
+  }
+
+  assert {
+    condition     = strcontains(output.user_data["node-1"], var.enclave_package.sha256)
+    error_message = "A node does not install the enclave."
+  }
+
+  assert {
+    condition     = [for host in output.cluster.hosts : host.backend] == ["", "", "sgx", "sgx", "sgx"]
+    error_message = "The set-up would not ask for the sgx backend."
+  }
+}
+
+run "sgx_on_a_size_without_it" {
+  command = plan
+  variables {
+    backend         = "sgx"
+    node_size       = "Standard_DC2as_v5"
+    enclave_package = { url = "https://packages.example/nephele-enclave.deb", sha256 = "cdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcdcd" }
+  }
+  expect_failures = [var.node_size]
+}
+
+run "sgx_without_its_package" {
+  command = plan
+  variables {
+    backend   = "sgx"
+    node_size = "Standard_DC2s_v3"
+  }
+  expect_failures = [var.enclave_package]
+}
+
+run "too_few_nodes" {
+  command = plan
+  variables {
+    nodes = 2
+  }
+  expect_failures = [var.nodes]
+}
+
+run "a_zone_with_more_than_t_nodes" {
+  command = plan
+  variables {
+    nodes = 4
+  }
+  expect_failures = [var.zones]
+}

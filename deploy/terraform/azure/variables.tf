@@ -1,0 +1,63 @@
+variable "location" {
+  description = "A region that has availability zones."
+  type        = string
+}
+
+variable "backend" {
+  description = "plain, or sgx for nodes in enclaves."
+  type        = string
+  default     = "plain"
+
+  validation {
+    condition     = contains(["plain", "sgx"], var.backend)
+    error_message = "The backend is plain or sgx."
+  }
+}
+
+variable "node_size" {
+  description = "The nodes' VM size. Its disks must be SCSI, as up to v5."
+  type        = string
+  default     = "Standard_D2s_v5"
+
+  validation {
+    condition     = var.backend != "sgx" || can(regex("^Standard_DC[0-9]+(d?s_v3|s?_v2)$", var.node_size))
+    error_message = "This size has no SGX: choose one of DCsv3 or DCdsv3, such as Standard_DC2s_v3."
+  }
+}
+
+variable "combiner_size" {
+  description = "The VM size of the combiners and the gateway."
+  type        = string
+  default     = "Standard_D2s_v5"
+}
+
+variable "enclave_package" {
+  description = "For sgx: the URL and SHA-256 of nephele-enclave, built with your ENCLAVE_KEY."
+  type        = object({ url = string, sha256 = string })
+  default     = null
+
+  validation {
+    condition     = (var.backend == "sgx") == (var.enclave_package != null)
+    error_message = "The sgx backend needs enclave_package, and plain takes none."
+  }
+}
+
+variable "sgx_packages" {
+  description = "For sgx: Intel's quoting libraries and a quote provider, which Debian lacks."
+  type        = list(object({ url = string, sha256 = string }))
+  default     = []
+
+  validation {
+    condition = alltrue([
+      for package in concat(var.sgx_packages, var.enclave_package == null ? [] : [var.enclave_package]) :
+      can(regex(local.plain_url, package.url)) && can(regex(local.checksum, package.sha256))
+    ])
+    error_message = "For enclave_package and each of these, give 64 hexadecimal digits, and an https URL without a password or a query."
+  }
+}
+
+variable "disk_encryption_set_id" {
+  description = "Encrypts the disks under a key of yours; by default it is one of Azure's."
+  type        = string
+  default     = null
+}

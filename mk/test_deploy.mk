@@ -1,0 +1,23 @@
+# The tests of tests/deploy/. `make test` runs those of the package; `make test-deploy` also those
+# of Terraform, whose tools take 2 GB. They run in namespaces that have no way out.
+
+DEPLOY_TOOLS ?= $(abspath $(BUILD))/tools
+DEPLOY_TESTS = NEPHELE_BUILD=$(abspath $(BUILD)) NEPHELE_TOOLS=$(DEPLOY_TOOLS) \
+    unshare --net --mount --pid --fork --kill-child --mount-proc \
+    $(PYTHON) -B -m pytest -o pythonpath=tests/e2e $(PYTEST_FLAGS)
+SUITES += test-package
+
+.PHONY: test-deploy test-package
+test-deploy: deps
+	@$(MAKE) --no-print-directory $(JOBS) all deb
+	@tests/deploy/tools all $(DEPLOY_TOOLS)
+	$(DEPLOY_TESTS) tests/deploy
+
+ifeq ($(shell unshare --net --mount --pid --fork true 2>/dev/null && echo allowed),allowed)
+test-package: all deb
+	@tests/deploy/tools quick $(DEPLOY_TOOLS)
+	$(DEPLOY_TESTS) tests/deploy/test_package.py tests/deploy/test_zones.py
+else
+test-package:
+	@echo "Skipped the tests of the package: they need root, for namespaces and users"
+endif
