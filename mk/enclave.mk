@@ -77,9 +77,9 @@ test-e2e: $(ENCLAVE_HOST)
 
 # The enclave. Nothing of the caller's flags or folders may reach the measurement.
 
-ENCLAVE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/gen -isystem $(ENCLAVE)/include -O2 \
+ENCLAVE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/gen -isystem $(ENCLAVE)/include -O2 \
     $(patsubst -I%,-isystem %,$(shell pkg-config --variable=openssl_3flags oeenclave-clang)) \
-    -ffile-prefix-map=$(BUILD)=build
+    -idirafter $(shell $(ENCLAVE_CC) -print-resource-dir)/include -ffile-prefix-map=$(BUILD)=build
 ENCLAVE_LIBS := -Wl,--wrap=CRYPTO_gcm128_encrypt,--wrap=CRYPTO_gcm128_decrypt \
     $(foreach name,secp256k1 protobuf-nanopb,$(shell $(ENCLAVE_CC) -print-file-name=lib$(name).a)) \
     $(shell pkg-config --libs oeenclave-clang) \

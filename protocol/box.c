@@ -67,6 +67,8 @@ static neph_result encipher(neph_buffer *out, const secret_key *key, const uint8
                       EVP_EncryptFinal_ex(cipher, tag, &size) &&
                       EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, tag) > 0;
     EVP_CIPHER_CTX_free(cipher);
+    /* Ciphertext. */
+    neph_declassify(text, plain.size + TAG_SIZE);
     if (!done)
         neph_buffer_truncate(out, start);
     return done ? NEPH_OK : NEPH_ERR_CRYPTO;

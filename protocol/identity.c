@@ -33,6 +33,8 @@ static neph_result self_fill(neph_self *self, const uint8_t secret[NEPH_IDENTITY
                  NEPH_ERR_CRYPTO);
     memcpy(self->agreement_key, secret + KEY_SIZE, KEY_SIZE);
     NEPH_TRY(neph_box_public_key(self->identity.agreement_key, self->agreement_key));
+    /* Public keys. */
+    neph_declassify(&self->identity, sizeof self->identity);
     return neph_identity_id(self->id, &self->identity);
 }
 
@@ -75,6 +77,8 @@ neph_result neph_self_sign(const neph_self *self, const uint8_t hash[NEPH_HASH_S
                                             self->signing_key, NULL) > 0 &&
                       EVP_DigestSign(signing, signature, &size, hash, NEPH_HASH_SIZE) > 0;
     EVP_MD_CTX_free(signing);
+    /* A signature is for anybody to see. */
+    neph_declassify(signature, NEPH_IDENTITY_SIGNATURE_SIZE);
     return done ? NEPH_OK : NEPH_ERR_CRYPTO;
 }
 

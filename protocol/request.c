@@ -97,7 +97,7 @@ void neph_mac_key_free(neph_mac_key *key)
     free(key);
 }
 
-neph_result neph_mac_compute(neph_mac_key *key, neph_span request, uint8_t mac[NEPH_MAC_SIZE])
+static neph_result compute(neph_mac_key *key, neph_span request, uint8_t mac[NEPH_MAC_SIZE])
 {
     size_t size;
     /* Without a key, EVP_MAC_init starts again from the padded key that it has already hashed. */
@@ -108,11 +108,21 @@ neph_result neph_mac_compute(neph_mac_key *key, neph_span request, uint8_t mac[N
     return NEPH_OK;
 }
 
+neph_result neph_mac_compute(neph_mac_key *key, neph_span request, uint8_t mac[NEPH_MAC_SIZE])
+{
+    NEPH_TRY(compute(key, request, mac));
+    /* The client sends it. */
+    neph_declassify(mac, NEPH_MAC_SIZE);
+    return NEPH_OK;
+}
+
 neph_result neph_mac_check(neph_mac_key *key, neph_span request, const uint8_t mac[NEPH_MAC_SIZE])
 {
     uint8_t right[NEPH_MAC_SIZE];
-    NEPH_TRY(neph_mac_compute(key, request, right));
-    const bool equal = neph_secret_equal(right, mac, NEPH_MAC_SIZE);
+    NEPH_TRY(compute(key, request, right));
+    bool equal = neph_secret_equal(right, mac, NEPH_MAC_SIZE);
+    /* The sender learns the verdict anyway. */
+    neph_declassify(&equal, sizeof equal);
     neph_wipe(right, sizeof right);
     return equal ? NEPH_OK : NEPH_ERR_MAC;
 }

@@ -56,7 +56,10 @@ neph_result neph_dealing_receipt_make(neph_dealing_receipt *receipt, const neph_
         neph_commitments_hash(receipt->commitments, terms, dealing->dealer, dealing->commitments));
     neph_hash hash = begin_hash("dealt values", terms);
     neph_hash_bytes(&hash, dealing->values);
-    return neph_hash_end(&hash, receipt->values);
+    NEPH_TRY(neph_hash_end(&hash, receipt->values));
+    /* A receipt is shown to others. It tests a guess at the values, as the commitments do. */
+    neph_declassify(receipt->values, sizeof receipt->values);
+    return NEPH_OK;
 }
 
 static neph_result signed_hash(uint8_t out[NEPH_HASH_SIZE], const neph_dealing_receipt *receipt,

@@ -4,14 +4,19 @@
  *     LIE=mute RESULT=N     refuses the administrator, and says nothing to the nodes
  *     LIE=feign RESULT=N    refuses the administrator, blaming node 1, and takes part all the same
  *     LIE=cheat             deals a wrong value to the first participant
- *     LIE=share             uses another share than its own, in key agreement and for backups */
+ *     LIE=share             uses another share than its own, in key agreement and for backups
+ *     LIE=tell TELL=FILE    appends to the file each share and slot that it signs with, and each
+ *                           value that it deals */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "protocol/export.h"
 #include "resharing/consent.h"
 #include "tests/support/wrapping.h"
 #include "threshold/ecdh.h"
+#include "threshold/slot.h"
 
 WRAPS(neph_consent);
 REAL(neph_consent);
@@ -23,6 +28,8 @@ WRAPS(neph_ecdh_answer);
 REAL(neph_ecdh_answer);
 WRAPS(neph_export_make);
 REAL(neph_export_make);
+WRAPS(neph_slot_answer);
+REAL(neph_slot_answer);
 
 static bool lies(const char *how)
 {
@@ -34,6 +41,28 @@ static neph_result result(void)
 {
     const char *number = getenv("RESULT");
     return number ? (neph_result)strtoul(number, NULL, 10) : NEPH_ERR_DENIED;
+}
+
+/* Straight to the file, so that this leaves no copy of its own. */
+static void tell(const neph_scalar *secret)
+{
+    const char *path = lies("tell") ? getenv("TELL") : NULL;
+    if (!path)
+        return;
+    const int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (write(file, secret, sizeof *secret) != sizeof *secret)
+        abort();
+    close(file);
+}
+
+neph_result wrap_neph_slot_answer(neph_slot *slot, neph_partial *answer, const neph_quorum *quorum,
+                                  uint32_t id, const neph_scalar *d, const neph_binding *binding)
+{
+    const neph_scalar *const secrets[] = {&slot->k, &slot->a,       &slot->b,
+                                          &slot->c, &slot->c_prime, d};
+    for (size_t i = 0; i < NEPH_COUNT(secrets); i++)
+        tell(secrets[i]);
+    return real_neph_slot_answer(slot, answer, quorum, id, d, binding);
 }
 
 neph_result wrap_neph_consent(neph_resharing *resharing, neph_run *run, neph_wire_refusal_t *why)
@@ -59,6 +88,8 @@ neph_result wrap_neph_deal_make(neph_deal *deal, const neph_terms *terms,
                                 const neph_scalar *constants, const neph_random *random)
 {
     NEPH_TRY(real_neph_deal_make(deal, terms, constants, random));
+    for (size_t i = 0; i < terms->proposal.participants_count; i++)
+        tell(&deal->values.at[i]);
     if (lies("cheat"))
         neph_scalar_negate(terms->shape.curve, deal->values.at, deal->values.at);
     return NEPH_OK;

@@ -1,0 +1,89 @@
+"""What a dump of a process's whole memory holds, the parts that no core dump has included."""
+
+import fcntl
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from support import BIN, BUILD, wait_until
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root may read these processes")
+
+ORDERS = {"p256": 0xffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc632551,
+          "secp256k1": 0xfffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141}
+MONTGOMERY = 1 << 256
+SCALAR_SIZE = 48
+
+
+def dump(pid):
+    pages = []
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for start, end in re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.M):
+            pages.append(os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16)))
+    return b"".join(pages).replace(bytes(4096), b"")
+
+
+def holds(memory, number, curve):
+    """Whether half of the number is there: as it is sent, as a BIGNUM, or as we compute with it."""
+    forms = [number.to_bytes(32, "big"), number.to_bytes(32, "little"),
+             (number * MONTGOMERY % ORDERS[curve]).to_bytes(32, "little")]
+    return any(form[:16] in memory or form[16:] in memory for form in forms)
+
+
+@pytest.mark.parametrize("curve", ORDERS)
+def test_a_refresh_leaves_no_old_share_spent_slot_or_dealt_value(make_cluster, tmp_path, curve):
+    cluster = make_cluster(backend="plain", nodes=3, reshare_every="off")
+    node, told = cluster.node(1), tmp_path / "told"
+    told.touch()
+    node.kill()
+    node.start(program=BUILD / "tests/programs/lying_node",
+               env=os.environ | {"LIE": "tell", "TELL": str(told)})
+
+    def secrets():
+        raw, order = told.read_bytes(), ORDERS[curve]
+        return [int.from_bytes(raw[at:at + SCALAR_SIZE], "little") * pow(MONTGOMERY, -1, order)
+                % order for at in range(0, len(raw), SCALAR_SIZE)]
+
+    cluster.wait_until_current()
+    public = cluster.create_key("web", curve)
+    for _ in range(2):
+        for _ in range(3):
+            cluster.assert_signs("web", public)
+        *slot, share = secrets()[-6:]
+        memory = dump(node.pid)
+        assert holds(memory, share, curve), "the dump misses the memory that matters"
+        assert not [secret for secret in slot if holds(memory, secret, curve)]
+        cluster.end_period()
+        for daemon in cluster.nodes + cluster.combiners:
+            memory = dump(daemon.pid)
+            assert not [at for at, secret in enumerate(secrets()) if holds(memory, secret, curve)]
+
+
+def test_no_process_keeps_an_imported_key(make_cluster, tmp_path):
+    cluster = make_cluster(nodes=3)
+    key = ec.generate_private_key(ec.SECP256R1())
+    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
+                            serialization.NoEncryption())
+    (tmp_path / "key.pem").write_bytes(pem)
+
+    # A full pipe holds the command at its last words.
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    with subprocess.Popen([BIN / "nephele", "key", "import", "old", tmp_path / "key.pem"],
+                          env=os.environ | cluster.env, stdout=writing) as command:
+        try:
+            wait_until(lambda: "pipe" in Path(f"/proc/{command.pid}/wchan").read_text(), "its end")
+            cluster.assert_signs("old", key.public_key())
+            for pid in [command.pid, *(daemon.pid for daemon in cluster.nodes + cluster.combiners)]:
+                memory = dump(pid)
+                assert not holds(memory, key.private_numbers().private_value, "p256")
+                assert pem.splitlines()[2][:24] not in memory
+        finally:
+            command.kill()
+            os.close(reading)
+            os.close(writing)
