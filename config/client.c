@@ -22,7 +22,9 @@ static neph_result read_timeout(void *target, neph_value value, neph_error *erro
 
 static neph_result read_settings(neph_client_config *config, const char *path, neph_error *error)
 {
+    unsigned format = NEPH_CONFIG_FORMAT;
     const neph_setting settings[] = {
+        {"format", neph_setting_format, &format, .optional = true},
         {"identity", neph_setting_path, &config->identity_file, .fallback = "identity"},
         {"cluster", neph_setting_path, &config->cluster_file, .fallback = "cluster"},
         {"timeout", read_timeout, &config->timeout_ms, .fallback = "5s"},

@@ -8,6 +8,9 @@
 
 #include "config/file.h"
 
+/* Of node.conf, combiner.conf and client.conf. A file that names no format has format 1. */
+#define NEPH_CONFIG_FORMAT 1
+
 /* What a setting says, and the absolute path of the folder that holds its file. */
 typedef struct neph_value {
     const char *text;

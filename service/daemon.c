@@ -49,7 +49,9 @@ neph_result neph_daemon_configure(const neph_daemon *daemon, neph_daemon_config 
                          "there is no configuration file %s: make one with nephele-%s init DIR",
                          path, daemon->role);
     config->metrics[0] = '\0';
+    unsigned format = NEPH_CONFIG_FORMAT;
     const neph_setting shared[] = {
+        {"format", neph_setting_format, &format, .optional = true},
         {"listen", read_listen, config, .fallback = daemon->listen},
         {"metrics", read_metrics, config, .optional = true},
         {"identity", neph_setting_path, &config->identity_file, .fallback = "identity"},

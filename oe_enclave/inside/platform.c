@@ -105,7 +105,11 @@ static neph_result unseal(void *context, const char *name, neph_span sealed, nep
     NEPH_REQUIRE(header.format <= SEALED_FORMAT, NEPH_ERR_FORMAT);
     NEPH_REQUIRE(header.format == SEALED_FORMAT, NEPH_ERR_SEALED);
     NEPH_CLEANUP(wipe_key) sealing_key key = {{0}};
-    NEPH_TRY(derive(&key, &header));
+    const neph_result derived = derive(&key, &header);
+    /* The processor has refused already. This only gives the reason. */
+    const bool newer = memcmp(header.versions.enclave, own_header.versions.enclave,
+                              sizeof header.versions.enclave) > 0;
+    NEPH_TRY(derived == NEPH_ERR_SEALED && newer ? NEPH_ERR_FORMAT : derived);
     return neph_unseal(out, key.bytes, neph_span_of_text(name),
                        NEPH_SPAN(sealed.data + sizeof header, sealed.size - sizeof header));
 }

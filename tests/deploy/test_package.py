@@ -36,8 +36,9 @@ def assert_a_program_builds_and_signs(cluster, folder, env):
     program, build = examples("deployment.md", "A program of your own")
     assert len(program.splitlines()) <= 10
     (folder / "sign.c").write_text(program)
+    before = cluster.status()["combiners"][0]["signatures"]
     run("sh", "-ec", build, cwd=folder, env=env | cluster.env)
-    assert cluster.status()["combiners"][0]["signatures"] == 3
+    assert cluster.status()["combiners"][0]["signatures"] == before + 1
 
 
 def test_an_installation_outlives_the_clone_that_made_it(tmp_path):

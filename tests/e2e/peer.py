@@ -121,8 +121,11 @@ class Peer:
                 return body
         raise AssertionError(f"no frame of type {wanted}")
 
-    def greet(self):
-        self.send(frame(HELLO, message(1, 1, self._fingerprint, self._fingerprint, 1)))
+    def hello(self, oldest, newest):
+        self.send(frame(HELLO, message(oldest, newest, self._fingerprint, self._fingerprint, 1)))
+
+    def greet(self, newest=1):
+        self.hello(1, newest)
         self.send(frame(READY))
         self.expect(READY)
         return self

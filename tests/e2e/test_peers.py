@@ -81,6 +81,17 @@ def test_bad_messages_behind_tls(cluster, daemon):
         daemon.wait_for_log("truncated message")
 
 
+def test_a_later_release_is_met_at_a_wire_version_that_both_know(cluster, daemon):
+    with Peer(cluster, daemon) as later:
+        later.greet(newest=9).send(frame(999, b"new", tag=1))
+        assert later.refusal()
+        later.send(frame(999, b"new") + frame(peer.LOOKUP, GARBAGE, tag=2))
+        assert "malformed" in later.refusal()
+    with Peer(cluster, daemon) as much_later:
+        much_later.hello(8, 9)
+        assert "no wire version in common" in much_later.refusal()
+
+
 def test_garbage_in_every_type_of_message(cluster, daemon):
     draw = random.Random(2)
     for kind in range(1, 64):

@@ -95,7 +95,7 @@ def test_a_rolling_upgrade_keeps_the_keys_and_closes_the_way_back(make_cluster, 
     node = cluster.node(1)
     node.stop()
     node.set("enclave", IMAGE)
-    assert_refused(last_word(node), "security version")
+    assert_refused(last_word(node), "Nothing was changed", "Run the release that wrote it")
     cluster.assert_signs("kept", key)
 
 
@@ -112,7 +112,7 @@ def test_swapped_rows_and_another_nodes_store_are_refused(cluster, tmp_path):
     node = cluster.node(2)
     node.stop()
     shutil.copytree(node.state, tmp_path / "genuine")
-    versions = {name: blob for name, blob in node.rows().items() if name.startswith("version/")}
+    versions = node.shares()
     with contextlib.closing(sqlite3.connect(node.state / "store.db")) as store, store:
         store.executemany("UPDATE rows SET sealed = ? WHERE name = ?",
                           zip(reversed(versions.values()), versions))

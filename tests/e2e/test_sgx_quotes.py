@@ -14,7 +14,7 @@ from support import BIN, assert_refused, run
 
 FOLDER = os.environ.get("NEPHELE_SGX_EVIDENCE")
 
-Recorded = namedtuple("Recorded", "name date measurement signer debug tcb")
+Recorded = namedtuple("Recorded", "name date measurement signer debug tcb stale", defaults=[False])
 
 # Where a quote has them.
 MEASUREMENT, SIGNER = slice(112, 144), slice(176, 208)
@@ -23,7 +23,8 @@ pytestmark = [
     needs_sdk,
     pytest.mark.skipif(not FOLDER, reason="NEPHELE_SGX_EVIDENCE names no recorded quotes"),
     pytest.mark.parametrize("quote", [
-        Recorded("ravl", "2022-08-27", "dd723980", "06dce8a1", True, "up-to-date"),
+        # Its TCB info had expired a year before, which the SDK overlooks.
+        Recorded("ravl", "2022-08-27", "dd723980", "06dce8a1", True, "up-to-date", stale=True),
         Recorded("openenclave", "2022-05-01", "91dd79e4", "bc71834f", True, "sw-hardening-needed"),
         Recorded("dcap-qvl", "2025-06-25", "33d8736d", "815f42f1", False,
                  "configuration-and-sw-hardening-needed"),
@@ -40,7 +41,7 @@ def verify(quote, tmp_path):
     def attempt(date=quote.date, evidence=None, collateral=None, **changes):
         genuine = read(quote, "evidence")
         settings = {"measurement": genuine[MEASUREMENT].hex(), "tcb": quote.tcb,
-                    "allow_debug": quote.debug} | changes
+                    "allow_debug": quote.debug, "allow_expired": quote.stale} | changes
         (tmp_path / "allowlist").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
         (tmp_path / "quote").write_bytes(evidence or genuine)
         (tmp_path / "collateral").write_bytes(collateral or read(quote, "endorsements"))
@@ -89,7 +90,10 @@ def test_one_changed_bit_is_refused(quote, verify):
         assert_refused(verify(evidence=flip(evidence, len(evidence) - 2)), "does not verify")
 
 
-def test_stale_collateral_is_refused(verify):
+def test_stale_collateral_is_refused(quote, verify):
+    if quote.stale:
+        assert_refused(verify(allow_expired=False), "collateral has expired")
+        return
     expires = json.loads(verify().stdout)["claims"]["expires"]
     assert verify(date=f"{expires} -1 hour").returncode == 0
     assert_refused(verify(date=f"{expires} +1 second"), "expired")

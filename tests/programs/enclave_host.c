@@ -59,6 +59,7 @@ static void learn_secret(void)
     assert_ok(neph_hash_end(&hash, key));
     assert_ok(neph_unseal(&secret, key, neph_span_of_text("identity"),
                           NEPH_SPAN(sealed.data + HEADER_SIZE, sealed.size - HEADER_SIZE)));
+    neph_buffer_drop_front(&secret, 1); /* its format */
     assert_int_equal(secret.size, NEPH_IDENTITY_SECRET_SIZE);
 }
 

@@ -37,7 +37,8 @@ resource "aws_instance" "gateway" {
   tags                        = merge(var.tags, { Name = "${var.name}-gateway" })
 
   root_block_device {
-    encrypted = true
+    volume_size = 10
+    encrypted   = true
   }
 
   metadata_options {

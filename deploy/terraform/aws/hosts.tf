@@ -57,8 +57,9 @@ resource "aws_instance" "host" {
   depends_on                  = [aws_route.out, aws_route_table_association.zone]
 
   root_block_device {
-    encrypted  = true
-    kms_key_id = var.kms_key_id
+    volume_size = 10
+    encrypted   = true
+    kms_key_id  = var.kms_key_id
   }
 
   metadata_options {
