@@ -301,7 +301,8 @@ CK_RV C_SetAttributeValue(CK_SESSION_HANDLE handle, CK_OBJECT_HANDLE object_hand
     NEPH_P11_BORROW(session, handle);
     if (neph_p11_is_secret(object_handle)) {
         NEPH_P11_LOCKED;
-        return neph_p11_secret_get(object_handle) ? CKR_ACTION_PROHIBITED : CKR_OBJECT_HANDLE_INVALID;
+        return neph_p11_secret_get(object_handle) ? CKR_ACTION_PROHIBITED
+                                                  : CKR_OBJECT_HANDLE_INVALID;
     }
     const neph_p11_object *object = neph_p11_object_get(object_handle);
     NEPH_REQUIRE(object, CKR_OBJECT_HANDLE_INVALID);

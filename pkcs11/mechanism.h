@@ -12,7 +12,8 @@ typedef struct neph_p11_mechanism {
     const char *hash;   /* OpenSSL's name, or NULL if the input is a digest already */
 } neph_p11_mechanism;
 
-/* The entry for a caller's mechanism, which must offer `function` and have a parameter of the right size. */
+/* The entry for a caller's mechanism, which must offer `function` and have a parameter of the right
+ * size. */
 NEPH_CHECK CK_RV neph_p11_mechanism_read(const neph_p11_mechanism **entry,
                                          const CK_MECHANISM *mechanism, CK_FLAGS function);
 

@@ -15,10 +15,10 @@ typedef struct neph_p11_secret neph_p11_secret;
 typedef struct neph_p11_object {
     CK_OBJECT_HANDLE handle;
     CK_OBJECT_CLASS class;
-    const neph_key *key;       /* NULL for an issuer's certificate, which keys may share */
-    const neph_p11_x509 *x509; /* NULL for a key */
+    const neph_key *key;           /* NULL for an issuer's certificate, which keys may share */
+    const neph_p11_x509 *x509;     /* NULL for a key */
     const neph_p11_secret *secret; /* NULL but for those of secret.h, which have nothing else */
-    size_t holders;            /* under the lock */
+    size_t holders;                /* under the lock */
 } neph_p11_object;
 
 struct neph_p11_pair {

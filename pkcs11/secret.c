@@ -74,7 +74,8 @@ CK_RV neph_p11_secret_destroy(CK_OBJECT_HANDLE handle)
 
 void neph_p11_secrets_drop(const void *session)
 {
-    for (const neph_p11_secret *secret = neph_p11_secret_after(NULL), *next; secret; secret = next) {
+    for (const neph_p11_secret *secret = neph_p11_secret_after(NULL), *next; secret;
+         secret = next) {
         next = neph_p11_secret_after(secret);
         if (secret->session == session)
             drop(secret);

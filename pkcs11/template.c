@@ -37,7 +37,8 @@ static bool is_well_formed(const CK_ATTRIBUTE *attribute)
     const CK_ULONG size = attribute->ulValueLen;
     if (size > 0 && !attribute->pValue)
         return false;
-    if (type == CKA_CLASS || type == CKA_KEY_TYPE || type == CKA_CERTIFICATE_TYPE || type == CKA_VALUE_LEN)
+    if (type == CKA_CLASS || type == CKA_KEY_TYPE || type == CKA_CERTIFICATE_TYPE ||
+        type == CKA_VALUE_LEN)
         return size == sizeof(CK_ULONG);
     return neph_p11_attribute_is_flag(type) ? size == sizeof(CK_BBOOL) : size <= INT32_MAX;
 }

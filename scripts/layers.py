@@ -58,9 +58,11 @@ def check_includes() -> Iterator[str]:
 def check_imports(objects: list[str]) -> Iterator[str]:
     listing = subprocess.run(["nm", "-APg", *objects], check=True, capture_output=True, text=True)
     symbols = [line.split()[:3] for line in listing.stdout.splitlines()]
-    # The core takes its randomness from the platform.
+    # The core takes its randomness from the platform, but for blinding, which changes no result.
     own = {name for _, name, kind in symbols if kind != "U"} - {"neph_system_random"}
     for where, name, kind in symbols:
+        if name == "neph_system_random" and where.endswith("/group_secp256k1.o:"):
+            continue
         if kind == "U" and name not in own and (not PURE.fullmatch(name) or IMPURE.search(name)):
             yield f"{where} the core does no I/O, and {name} is not known to do none"
 

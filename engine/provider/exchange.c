@@ -80,7 +80,8 @@ static int set_peer(void *context, void *object)
     OSSL_PARAM point[] = {
         OSSL_PARAM_octet_string(OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY, ex->peer, sizeof(ex->peer)),
         OSSL_PARAM_END};
-    const bool read = ex->host->keymgmt_get_params(peer->inner, point) && OSSL_PARAM_modified(point);
+    const bool read =
+        ex->host->keymgmt_get_params(peer->inner, point) && OSSL_PARAM_modified(point);
     ex->peer_size = read ? point->return_size : 0;
     return read;
 }

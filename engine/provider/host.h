@@ -41,16 +41,16 @@
     X(signature, SIGNATURE_GET_CTX_PARAMS, signature_get_ctx_params)             \
     X(signature, SIGNATURE_GETTABLE_CTX_PARAMS, signature_gettable_ctx_params)   \
     X(signature, SIGNATURE_SET_CTX_PARAMS, signature_set_ctx_params)             \
-    X(signature, SIGNATURE_SETTABLE_CTX_PARAMS, signature_settable_ctx_params) \
-    X(keyexch, KEYEXCH_NEWCTX, keyexch_newctx) \
-    X(keyexch, KEYEXCH_FREECTX, keyexch_freectx) \
-    X(keyexch, KEYEXCH_DUPCTX, keyexch_dupctx) \
-    X(keyexch, KEYEXCH_INIT, keyexch_init) \
-    X(keyexch, KEYEXCH_SET_PEER, keyexch_set_peer) \
-    X(keyexch, KEYEXCH_DERIVE, keyexch_derive) \
-    X(keyexch, KEYEXCH_GET_CTX_PARAMS, keyexch_get_ctx_params) \
-    X(keyexch, KEYEXCH_GETTABLE_CTX_PARAMS, keyexch_gettable_ctx_params) \
-    X(keyexch, KEYEXCH_SET_CTX_PARAMS, keyexch_set_ctx_params) \
+    X(signature, SIGNATURE_SETTABLE_CTX_PARAMS, signature_settable_ctx_params)   \
+    X(keyexch, KEYEXCH_NEWCTX, keyexch_newctx)                                   \
+    X(keyexch, KEYEXCH_FREECTX, keyexch_freectx)                                 \
+    X(keyexch, KEYEXCH_DUPCTX, keyexch_dupctx)                                   \
+    X(keyexch, KEYEXCH_INIT, keyexch_init)                                       \
+    X(keyexch, KEYEXCH_SET_PEER, keyexch_set_peer)                               \
+    X(keyexch, KEYEXCH_DERIVE, keyexch_derive)                                   \
+    X(keyexch, KEYEXCH_GET_CTX_PARAMS, keyexch_get_ctx_params)                   \
+    X(keyexch, KEYEXCH_GETTABLE_CTX_PARAMS, keyexch_gettable_ctx_params)         \
+    X(keyexch, KEYEXCH_SET_CTX_PARAMS, keyexch_set_ctx_params)                   \
     X(keyexch, KEYEXCH_SETTABLE_CTX_PARAMS, keyexch_settable_ctx_params)
 
 typedef struct neph_host {

@@ -5,6 +5,7 @@ Each folder of tests/fixtures/ is frozen. Its keys are public, and protect nothi
 import base64
 import contextlib
 import json
+import re
 import shutil
 import sqlite3
 
@@ -74,7 +75,7 @@ def test_a_newer_format_is_refused_untouched(old):
         edit(path)
         before = files(old.folder)
         done = run(*command, env=env or old.env, check=False)
-        assert done.returncode == 1 and "format" in done.stderr and "pgrade" in done.stderr, done
+        assert done.returncode == 1 and re.search("newer|format 9,", done.stderr), done
         assert files(old.folder) == before
         path.write_bytes(original)
 
