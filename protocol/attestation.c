@@ -176,7 +176,7 @@ static uint64_t read_time(const uint8_t *text)
     for (const char *expected = TIME_PATTERN; *expected; expected++, text++) {
         if (*expected == '0' && *text >= '0' && *text <= '9')
             *number = 10 * *number + (uint32_t)(*text - '0');
-        else if (*expected != '0' && *text == *expected)
+        else if (*expected != '0' && *text == (uint8_t)*expected)
             number++;
         else
             return 0;

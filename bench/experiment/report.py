@@ -75,8 +75,8 @@ def draw_line(axes: Any, line: Line, values: list[str], column: str, **style: ob
     places = [values.index(value) for value in line]
     spans = [[float(row[column]) for row in repeats] for repeats in line.values()]
     axes.plot(places, middles, markersize=4, **style)
-    axes.vlines(places, list(map(min, spans)), list(map(max, spans)), color=style["color"],
-                alpha=0.4, linewidth=3)
+    axes.vlines(places, [min(span) for span in spans], [max(span) for span in spans],
+                color=style["color"], alpha=0.4, linewidth=3)
 
 
 def scale(axes: Any, logarithmic: bool) -> None:

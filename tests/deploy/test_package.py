@@ -45,10 +45,10 @@ def test_an_installation_outlives_the_clone_that_made_it(tmp_path):
     origin, clone, prefix = (tmp_path / name for name in ("origin", "clone", "prefix"))
     shutil.copytree(ROOT, origin, symlinks=True, ignore=shutil.ignore_patterns(".git", "build"))
     for words in (["init"], ["add", "."], ["commit", "-m", "all"]):
-        run("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.org", *words)
+        run("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=t@example.org", *words)
     run("git", "clone", f"file://{origin}", clone)
-    said = run("make", f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", "CFLAGS=-O0", cwd=clone,
-               env={"MAKEFLAGS": "", "PKG_CONFIG_PATH": ""}, timeout=900).stdout
+    said = run("make", f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", "CFLAGS=-O0",
+               cwd=clone, env={"MAKEFLAGS": "", "PKG_CONFIG_PATH": ""}, timeout=900).stdout
     shutil.rmtree(clone)
     shutil.rmtree(origin)
     env = dict(line.split()[1].split("=") for line in said.splitlines() if " export " in line)

@@ -62,7 +62,8 @@ def moto(tools):
                            "-p", str(port)], stderr=subprocess.DEVNULL) as server:
         try:
             wait_until(listens, "moto", timeout=120)
-            yield {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_DEFAULT_REGION": "us-west-2",
+            yield {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+                   "AWS_DEFAULT_REGION": "us-west-2",
                    "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test",
                    "AWS_EC2_METADATA_DISABLED": "true"}
         finally:

@@ -157,7 +157,8 @@ def test_cutting_a_zone_off_fails_no_handshake_and_it_catches_up(site, nginx, zo
 def test_a_node_is_replaced_as_the_manual_says(site, nginx):
     site.write_hosts({SPARE: "b"})
     with visitors(nginx):
-        said = site.shell(examples("operations.md", "Replacing a node", {"node-2": SPARE})[1]).stdout
+        step = examples("operations.md", "Replacing a node", {"node-2": SPARE})[1]
+        said = site.shell(step).stdout
         assert "--add-node" in said
         site.shell(f"{said.strip()} --remove-node 2")
         wait_until(site.is_whole, "the new node")

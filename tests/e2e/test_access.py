@@ -251,8 +251,8 @@ def test_a_revoked_key_stays_revoked_when_t_nodes_come_back_from_old_disks(make_
         node.start()
     # A combiner stores nothing, so this one starts by believing the old disks.
     cluster.combiner().start()
-    wait_until(lambda: '"active"' in cluster.run("key", "show", "web", "--json", check=False).stdout,
-               "the combiner to hear from the old disks")
+    wait_until(lambda: '"active"' in cluster.run("key", "show", "web", "--json",
+                                                 check=False).stdout, "the old disks to be heard")
     for node in cluster.nodes[2:]:
         assert try_to_sign(cluster.config, "web").returncode == 1
         node.start()

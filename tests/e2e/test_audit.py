@@ -15,7 +15,7 @@ DIGEST = bytes(range(32))
 
 
 def lines(cluster, *flags):
-    return [json.loads(line) for line in cluster.run("audit", "--lines", *flags).stdout.splitlines()]
+    return list(map(json.loads, cluster.run("audit", "--lines", *flags).stdout.splitlines()))
 
 
 def uses(report):
@@ -61,8 +61,8 @@ def test_the_lines_say_who_did_what_and_when(cluster):
     assert len(answers) >= 9
     assert {(line["client"], line["digest"]) for line in answers} == {("shop", DIGEST.hex())}
     assert {line["refused"] for line in merged if "refused" in line} == {"suspended"}
-    assert [(line["event"], line["by"]) for line in merged if line["node"] == 2 and "by" in line] == [
-        (event, ["admin"]) for event in ("create", "grant", "suspend", "resume")]
+    changes = [(line["event"], line["by"]) for line in merged if line["node"] == 2 and "by" in line]
+    assert changes == [(event, ["admin"]) for event in ("create", "grant", "suspend", "resume")]
 
 
 def test_the_manuals_examples_run(cluster, tmp_path):

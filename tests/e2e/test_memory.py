@@ -21,9 +21,9 @@ SCALAR_SIZE = 48
 
 
 def dump(pid):
-    pages = []
+    pages, maps = [], Path(f"/proc/{pid}/maps").read_text()
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
-        for start, end in re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.M):
+        for start, end in re.findall(r"^(\w+)-(\w+) rw", maps, re.M):
             pages.append(os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16)))
     return b"".join(pages).replace(bytes(4096), b"")
 

@@ -23,8 +23,8 @@ def get(daemon, path, method="GET"):
 
 
 def metrics(daemon):
-    lines = get(daemon, "/metrics")[1].splitlines()
-    return {name: float(value) for name, value in (line.split() for line in lines if line[0] != "#")}
+    samples = re.findall(r"^(nephele\S+) (\S+)$", get(daemon, "/metrics")[1], re.M)
+    return {name: float(value) for name, value in samples}
 
 
 def test_promtool_accepts_the_metrics_and_the_manual_lists_them_all(cluster):
@@ -110,7 +110,8 @@ def test_each_main_alert_fires_only_on_its_fault(tmp_path, alert, healthy, faili
                 "input_series": [{"series": f"nephele_{name}", "values": f"{values}x60"}
                                  for name, values in series.items()],
                 "promql_expr_test": [{
-                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "10m",
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                    "eval_time": "10m",
                     "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}] * firing}]}
 
     (tmp_path / "test.yml").write_text(json.dumps(

@@ -40,7 +40,7 @@ def test_the_advice_keeps_every_share_below_the_observations(cluster):
     cluster.up()
     goal = signed() + 1000
     wait_until(lambda: cluster.run("bench", "web", "--threads", 32, "--duration", "300ms",
-                                   check=False) and signed() > goal, "far more than a share's worth")
+                                   check=False) and signed() > goal, "many shares' worth")
     assert all(0 < node["most_signatures"] < 100 for node in cluster.status()["nodes"])
     assert_refused(cluster.run("tune", "web", *GOAL, check=False), "a schedule of its own")
 

@@ -3,7 +3,7 @@
     search.py BUILD SECONDS TARGET...
 
 All that a search finds stays in BUILD/corpus, and the next search goes on from there. An input
-that fails is saved in BUILD; add it to the corpus in hexadecimal, with a comment, once it is mended.
+that fails is saved in BUILD; add it to the corpus in hexadecimal, with a comment, once mended.
 """
 import hashlib
 import subprocess
