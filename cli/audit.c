@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -15,7 +14,8 @@ typedef struct audit {
     neph_call *call;
     const char *key, *client; /* NULL for any */
     uint64_t since_ms;
-    neph_audit_reader *readers;
+    neph_buffer room;
+    neph_audit_reader *readers; /* in that room */
     size_t count;
     neph_tally tally;
 } audit;
@@ -24,7 +24,7 @@ static void audit_free(audit *a)
 {
     for (size_t i = 0; i < a->count; i++)
         neph_audit_reader_free(&a->readers[i]);
-    free(a->readers);
+    neph_buffer_free(&a->room);
     neph_tally_free(&a->tally);
 }
 
@@ -45,7 +45,8 @@ static neph_result read_filters(audit *a)
 static neph_result open_readers(audit *a, neph_session *session)
 {
     neph_call *call = a->call;
-    a->readers = calloc(call->count + NEPH_MAX_PARTIES, sizeof *a->readers);
+    a->readers =
+        (void *)neph_buffer_extend(&a->room, (call->count + NEPH_MAX_NODES) * sizeof *a->readers);
     NEPH_REQUIRE(a->readers, NEPH_ERR_MEMORY);
     const neph_chain *chain = &session->ledger.chain;
     for (size_t i = 0; i < call->count; i++)

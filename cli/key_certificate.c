@@ -185,7 +185,7 @@ const neph_command neph_command_key_certificate = {
     .arguments = "NAME",
     .least = 1,
     .most = 1,
-    .summary = "print, store, make or remove a key's certificate",
+    .summary = "Print, store, make or remove a key's certificate",
     .details = "The cluster keeps a chain beside each key. Alone, this prints it in PEM.\n"
                "--store takes PEM, DER or PKCS#7, in any order, and replaces the stored chain.\n"
                "--self-signed chooses its names as 'nephele key csr' does.\n",

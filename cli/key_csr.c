@@ -19,7 +19,7 @@ const neph_command neph_command_key_csr = {
     .arguments = "NAME",
     .least = 1,
     .most = 1,
-    .summary = "print a request for a certificate",
+    .summary = "Print a request for a certificate",
     .details =
         "Without --subject, the common name is the first --dns, or else NAME. Without --dns\n"
         "or --ip, a common name such as example.com is also the host name.\n"

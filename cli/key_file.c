@@ -21,7 +21,7 @@ const neph_command neph_command_key_file = {
     .arguments = "NAME",
     .least = 1,
     .most = 1,
-    .summary = "print a file that stands in for the private key",
+    .summary = "Print a file that stands in for the private key",
     .details = "It goes wherever a PEM private key does, in a program that has Nephele's OpenSSL\n"
                "provider. It holds the key's name and id, and no secret.\n",
     .json = true,

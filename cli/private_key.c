@@ -187,13 +187,8 @@ static neph_result read_der(reader *r, neph_span der)
 
 static neph_result read_any(reader *r, neph_span contents)
 {
-    /* Without its zero bytes, the UTF-16 that Windows writes is ASCII. */
     NEPH_SCOPED_BUFFER(text);
-    NEPH_TRY(neph_buffer_reserve(&text, contents.size + 1));
-    for (size_t i = 0; i < contents.size; i++)
-        if (contents.data[i] != 0)
-            text.data[text.size++] = contents.data[i];
-    text.data[text.size++] = '\0';
+    NEPH_TRY(neph_pem_text(&text, contents));
     return strstr((char *)text.data, BEGIN) ? read_pem(r, (char *)text.data)
                                             : read_der(r, contents);
 }

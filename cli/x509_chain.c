@@ -60,13 +60,8 @@ static bool holds_certificates(const char *label)
 
 static neph_result take_pem(neph_certificates *certificates, neph_span contents)
 {
-    /* Without its zero bytes, the UTF-16 that Windows writes is ASCII. */
     NEPH_SCOPED_BUFFER(text);
-    NEPH_TRY(neph_buffer_reserve(&text, contents.size + 1));
-    for (size_t i = 0; i < contents.size; i++)
-        if (contents.data[i] != 0)
-            text.data[text.size++] = contents.data[i];
-    text.data[text.size++] = '\0';
+    NEPH_TRY(neph_pem_text(&text, contents));
 
     for (const char *at = (const char *)text.data; (at = strstr(at, BEGIN));) {
         at += strlen(BEGIN);

@@ -171,14 +171,16 @@ class Setup:
         # One at a time, as ssh may ask about each host's key.
         prepared = [self.prepare(host) for host in self.hosts]
         identities = [identity for identity, _ in prepared]
-        if not cluster_file.exists():
+        is_new = not cluster_file.exists()
+        if is_new:
             for host, (_, pinned) in zip(self.hosts, prepared):
                 if pinned:
                     raise Failure(f"{host.name} belongs to a cluster that {self.folder} does not "
                                   "have: name the folder of that cluster's administrator")
             self.create(identities, threshold)
 
-        document = json.loads(nephele("cluster", "show", self.config, "--json"))
+        source = ["--", cluster_file] if is_new else [self.config]
+        document = json.loads(nephele("cluster", "show", "--json", *source))
         text = cluster_file.read_text()
         on_all(self.hosts, lambda host: self.on(host, START, text,
                                                 fingerprint=document["fingerprint"]))

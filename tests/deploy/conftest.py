@@ -25,6 +25,8 @@ def machine(tmp_path_factory):
         work.mkdir()
         run("mount", "-t", "overlay", "overlay", f"/{name}", "-o",
             f"lowerdir=/{name},upperdir={upper},workdir={work}")
+    # No package starts a service, or indexes the manual pages.
+    Path("/var/lib/man-db/auto-update").unlink(missing_ok=True)
     Path("/usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
     Path("/usr/sbin/policy-rc.d").chmod(0o755)
 

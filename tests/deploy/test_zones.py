@@ -21,6 +21,8 @@ SPARE = "node-5"
 
 # Each host has its own network and its own disk, and shares the installed files.
 BOOT = """
+ip link set lo up
+mkdir -p /run/sshd
 mount --bind "$1" /var/lib/nephele
 install -d -m 700 -o "nephele-$2" -g "nephele-$2" "/var/lib/nephele/$2"
 exec /usr/sbin/sshd -D -e -o PidFile=none -o UsePAM=no
