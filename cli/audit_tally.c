@@ -137,7 +137,7 @@ neph_result neph_tally_json(json_t **rows, const neph_tally *tally)
     if (sorted.size > 0)
         qsort(sorted.data, tally->rows.count, sizeof(row), by_names);
     *rows = json_array();
-    for (size_t i = 0; i < tally->rows.count; i++) {
+    for (size_t i = 0; sorted.data && i < tally->rows.count; i++) {
         const row *it = (const row *)(const void *)sorted.data + i;
         json_t *object =
             json_pack("{ss? ss? ss? ss? sI sI sI sI}", "key", or_null(it->key), "key_id",

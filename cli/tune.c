@@ -308,7 +308,7 @@ static neph_result run(neph_call *call)
     it.client = client;
     NEPH_TRY(check_key(&it));
 
-    advice given;
+    advice given = {0};
     NEPH_TRY(advise(&given, &it));
     neph_progress_end();
     if (call->json)

@@ -146,6 +146,6 @@ enclave: $(SIMULATION_IMAGE) $(HARDWARE_IMAGE)
 lint-enclave: $(GENERATED) $(EDGES)_t.c $(ENCLAVE)/include
 	@set -e; for file in $(filter $(SDK_SOURCES),$(FILES)); do case $$file in \
 	    */inside/*) flags='$(ENCLAVE_FLAGS)';; *) flags='$(INCLUDES) -isystem $(SDK_INCLUDE)';; esac; \
-	    clang-tidy --quiet $$file -- -fno-caret-diagnostics $$flags $(WARNINGS); done
+	    clang-tidy --quiet $$file -- $(TIDY_FLAGS) $$flags $(WARNINGS); done
 
 endif

@@ -3,6 +3,9 @@
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUITES += test-unit test-sanitized test-e2e
 
+# Files of end-to-end tests that run at once. They wait more than they compute.
+E2E_JOBS ?= 3
+
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 TEST_SUPPORT := $(BUILD)/obj/tests/support.a
 
@@ -24,7 +27,8 @@ test-sanitized:
 	+@$(SANITIZED) test-unit
 
 test-e2e: all
-	NEPHELE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_FLAGS)
+	NEPHELE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -n $(E2E_JOBS) --dist loadfile \
+	    $(PYTEST_FLAGS)
 
 $(TEST_SUPPORT): $(call objects,$(wildcard tests/support/*.c))
 	@rm -f $@

@@ -2,6 +2,7 @@
  * The cluster has the keys "web", "wallet" and "vault". A call may fail only for an outage. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 

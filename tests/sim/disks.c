@@ -7,11 +7,13 @@
 #include "tests/sim/sim.h"
 #include "threshold/feldman.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `holding`. */
 #define EACH_HOLDING(holding, view)                                                           \
     for (const sim_holding *holding = (sim_holding *)(view)->holdings.data,                   \
                            *end = holding ? holding + (view)->holdings.size / sizeof *holding \
                                           : NULL;                                             \
          holding != end; holding++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 bool sim_lists(const neph_buffer *ids, const uint8_t *id)
 {
