@@ -36,8 +36,8 @@ neph_result neph_ending_set(neph_ending *ending, const neph_chain *chain, neph_s
                          "it is no order to revoke or destroy the key that it names");
     const neph_ending replaced = *ending;
     *ending = parsed;
-    parsed =
-        replaced; /* NOLINT(clang-analyzer-deadcode.DeadStores): the end of the scope frees it */
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the end of the scope frees it. */
+    parsed = replaced;
     return NEPH_OK;
 }
 

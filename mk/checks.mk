@@ -1,7 +1,7 @@
 # The client and the PKCS#11 module under TSan, for tests/e2e/test_threads.py.
 
 .PHONY: thread-sanitized
-test-e2e: thread-sanitized
+e2e-programs: thread-sanitized
 thread-sanitized:
 	@$(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/threads CFLAGS='-O1 -g' \
 	    SANITIZE=-fsanitize=thread LAYERS='base threshold protocol config client' \

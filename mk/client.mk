@@ -20,7 +20,7 @@ $(BUILD)/bin/nephele: $(call objects,$(wildcard cli/*.c)) $(ARCHIVE)
 
 INSIDE_PROGRAMS := $(addprefix $(BUILD)/tests/programs/,half_create lying_combiner)
 
-test-e2e: $(BUILD)/tests/programs/library_user $(INSIDE_PROGRAMS)
+e2e-programs: $(BUILD)/tests/programs/library_user $(INSIDE_PROGRAMS)
 
 $(BUILD)/tests/programs/library_user: $(BUILD)/obj/tests/programs/library_user.o $(LIBRARY)
 	@mkdir -p $(@D)

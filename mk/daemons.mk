@@ -11,7 +11,7 @@ $(DAEMONS): $(BUILD)/bin/nephele-%: $(BUILD)/obj/%/main.o $(ARCHIVE)
 
 LYING_NODE := $(BUILD)/tests/programs/lying_node
 
-test-e2e: $(LYING_NODE)
+e2e-programs: $(LYING_NODE)
 
 $(LYING_NODE): $(call objects,tests/programs/lying_node.c node/main.c oe_enclave/host/absent.c) \
     $(ARCHIVE)

@@ -73,7 +73,7 @@ $(ENCLAVE_HOST): $(call objects,tests/programs/enclave_host.c $(EDGES)_u.c oe_en
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $(INPUTS) -lcmocka
 
-test-e2e: $(ENCLAVE_HOST)
+e2e-programs: $(ENCLAVE_HOST)
 
 # The enclave. Nothing of the caller's flags or folders may reach the measurement.
 

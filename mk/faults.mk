@@ -2,7 +2,7 @@
 
 MISHAPS := $(BUILD)/obj/tests/programs/mishaps.o
 
-test-e2e: $(BUILD)/tests/programs/mishaps.so
+e2e-programs: $(BUILD)/tests/programs/mishaps.so
 $(BUILD)/tests/unit/test_store: $(MISHAPS)
 
 $(BUILD)/tests/programs/mishaps.so: $(MISHAPS)

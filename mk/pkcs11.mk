@@ -14,10 +14,7 @@ $(PKCS11_DRIVER): $(call objects,$(call sources,tests/e2e/pkcs11)) $(ARCHIVE)
 	@mkdir -p $(@D)
 	@$(LINK) -o $@ $(INPUTS)
 
-.PHONY: pkcs11-driver pkcs11-sanitized
+.PHONY: pkcs11-driver
 pkcs11-driver: $(PKCS11_MODULE) $(PKCS11_DRIVER)
 
-pkcs11-sanitized:
-	+@$(SANITIZED) pkcs11-driver
-
-test-e2e: pkcs11-driver pkcs11-sanitized
+e2e-programs sanitized-programs: pkcs11-driver

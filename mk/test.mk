@@ -1,7 +1,7 @@
 # `make test` installs what is missing and runs every suite. A suite joins by adding to SUITES.
 
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-SUITES += test-unit test-sanitized test-e2e
+SUITES := test-e2e test-unit test-sanitized $(SUITES)
 
 # Files of end-to-end tests that run at once. They wait more than they compute.
 E2E_JOBS ?= 3
@@ -13,20 +13,28 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 SANITIZED = $(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
     SANITIZE='$(SANITIZERS)'
 
-.PHONY: test test-unit test-sanitized test-e2e unit-tests
+# Everything is built first, so that the suites can run side by side.
+.PHONY: test test-programs e2e-programs sanitized sanitized-programs
 test: deps
-	@$(MAKE) --no-print-directory $(JOBS) all unit-tests
-	@set -e; for suite in $(SUITES); do $(MAKE) --no-print-directory $$suite; done
+	@$(MAKE) --no-print-directory $(JOBS) test-programs
+	@$(MAKE) --no-print-directory $(JOBS) --output-sync=recurse $(SUITES)
 
-unit-tests: $(UNIT_TESTS)
+test-programs: e2e-programs $(UNIT_TESTS)
+e2e-programs: all sanitized
 
+sanitized:
+	+@$(SANITIZED) sanitized-programs
+
+sanitized-programs: $(UNIT_TESTS)
+
+.PHONY: test-unit test-sanitized test-e2e
 test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do echo "== $$test"; $$test; done
 
-test-sanitized:
+test-sanitized: sanitized
 	+@$(SANITIZED) test-unit
 
-test-e2e: all
+test-e2e: e2e-programs
 	NEPHELE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -n $(E2E_JOBS) --dist loadfile \
 	    $(PYTEST_FLAGS)
 

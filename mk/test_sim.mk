@@ -9,7 +9,7 @@ SUITES += test-sim
 test-sim: $(SIMULATOR)
 	$(SIMULATOR) --seconds $(SIM_SECONDS) --from $(SIM_FROM)
 
-unit-tests: $(SIMULATOR)
+test-programs: $(SIMULATOR)
 
 $(SIMULATOR): $(call objects,$(wildcard tests/sim/*.c)) $(TEST_SUPPORT) $(ARCHIVE)
 	@mkdir -p $(@D)

@@ -14,7 +14,9 @@ FUZZ_INPUTS = $(call objects,$(FUZZ_SHARED) $(call sources,pkcs11)) $(TEST_SUPPO
 SUITES += test-fuzz
 
 .PHONY: test-fuzz replays fuzz fuzzers
-test-fuzz:
+sanitized-programs: $(FUZZ_TARGETS:%=$(BUILD)/tests/replay-%) $(BUILD)/tests/allocations
+
+test-fuzz: sanitized
 	+@$(SANITIZED) replays
 
 replays: $(FUZZ_TARGETS:%=replay-%)
@@ -50,7 +52,7 @@ ALLOCATION_DEPTH ?= 4
 SUITES += test-allocations
 
 .PHONY: test-allocations allocations
-test-allocations:
+test-allocations: sanitized
 	+@$(SANITIZED) allocations
 
 allocations: $(BUILD)/tests/allocations
@@ -62,12 +64,16 @@ allocations: $(BUILD)/tests/allocations
 CT_CC ?= clang
 SUITES += test-ct
 
-.PHONY: test-ct ct-here ct-clang
-test-ct:
-	@$(MAKE) --no-print-directory $(JOBS) ct-here ct-clang
+WITH_CLANG = $(MAKE) --no-print-directory $(JOBS) BUILD=$(BUILD)/clang CC='$(CT_CC)' \
+    CFLAGS='$(CFLAGS) -gdwarf-4'
 
-ct-clang:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/clang CC='$(CT_CC)' CFLAGS='$(CFLAGS) -gdwarf-4' ct-here
+.PHONY: test-ct ct-here ct-clang-program
+test-ct: ct-here ct-clang-program
+	+@$(WITH_CLANG) ct-here
+
+test-programs: $(BUILD)/tests/constant_time ct-clang-program
+ct-clang-program:
+	+@$(WITH_CLANG) $(BUILD)/clang/tests/constant_time
 
 ct-here: $(BUILD)/tests/constant_time
 	valgrind --quiet --suppressions=tests/tour/constant_time.supp --num-callers=30 --error-limit=no \

@@ -175,7 +175,7 @@ neph_result neph_rows_load(neph_node *node, const char *name, neph_span sealed, 
     if (result == NEPH_OK)
         return NEPH_OK;
     const char *remedy = result == NEPH_ERR_FORMAT ? "Run the release that wrote it"
-                         : result == NEPH_ERR_MEMORY
+                         : result == NEPH_ERR_MEMORY || result == NEPH_ERR_CRYPTO
                              ? "Give the node more memory that it may lock"
                              : "If the store is damaged and the other nodes "
                                "are well, move it aside and start again: "

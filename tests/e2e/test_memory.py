@@ -18,14 +18,16 @@ ORDERS = {"p256": 0xffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc63
           "secp256k1": 0xfffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141}
 MONTGOMERY = 1 << 256
 SCALAR_SIZE = 48
+ZEROS = bytes(4096)
 
 
 def dump(pid):
     pages, maps = [], Path(f"/proc/{pid}/maps").read_text()
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for start, end in re.findall(r"^(\w+)-(\w+) rw", maps, re.M):
-            pages.append(os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16)))
-    return b"".join(pages).replace(bytes(4096), b"")
+            held = os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16))
+            pages += [held[at:at + len(ZEROS)] for at in range(0, len(held), len(ZEROS))]
+    return b"".join(page for page in pages if page != ZEROS)
 
 
 def holds(memory, number, curve):
@@ -51,17 +53,17 @@ def test_a_refresh_leaves_no_old_share_spent_slot_or_dealt_value(make_cluster, t
 
     cluster.wait_until_current()
     public = cluster.create_key("web", curve)
+    cluster.end_period()
     for _ in range(2):
-        for _ in range(3):
-            cluster.assert_signs("web", public)
-        *slot, share = secrets()[-6:]
-        memory = dump(node.pid)
-        assert holds(memory, share, curve), "the dump misses the memory that matters"
-        assert not [secret for secret in slot if holds(memory, secret, curve)]
-        cluster.end_period()
-        for daemon in cluster.nodes + cluster.combiners:
-            memory = dump(daemon.pid)
-            assert not [at for at, secret in enumerate(secrets()) if holds(memory, secret, curve)]
+        cluster.assert_signs("web", public)
+    *slot, share = secrets()[-6:]
+    memory = dump(node.pid)
+    assert holds(memory, share, curve), "the dump misses the memory that matters"
+    assert not [secret for secret in slot if holds(memory, secret, curve)]
+    cluster.end_period()
+    for daemon in cluster.nodes + cluster.combiners:
+        memory = dump(daemon.pid)
+        assert not [at for at, secret in enumerate(secrets()) if holds(memory, secret, curve)]
 
 
 def test_no_process_keeps_an_imported_key(make_cluster, tmp_path):

@@ -7,8 +7,10 @@
  * OpenSSL's once for each line that makes one. With a DEPTH of 0 every single one fails in turn.
  *
  * A machine may stop, and a call may fail. But nothing may crash or leak, no node may be named a
- * cheater, and afterwards every node must hold every key. It needs frame pointers. */
+ * cheater, and afterwards every node must hold every key. It needs frame pointers. With
+ * WORLD_LOG set, it shows where each allocation failed. */
 #include <openssl/crypto.h>
+#include <sanitizer/common_interface_defs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +31,8 @@ WRAPS(neph_node_create);
 REAL(neph_node_create);
 WRAPS(neph_combiner_create);
 REAL(neph_combiner_create);
+
+#pragma weak __sanitizer_print_stack_trace
 
 static struct {
     size_t depth;
@@ -61,6 +65,8 @@ static bool fails_at(uint64_t place)
     if (!sweep.armed || !outermost_frame())
         return false;
     sweep.armed = !(sweep.depth ? is_new(place | 1) : sweep.count++ == sweep.failing);
+    if (!sweep.armed && getenv("WORLD_LOG") && __sanitizer_print_stack_trace)
+        __sanitizer_print_stack_trace();
     return !sweep.armed;
 }
 
@@ -182,7 +188,7 @@ static neph_result check_nodes(tour *t)
         const neph_party *member = session->parties[i];
         const neph_wire_report_t *report = &member->report;
         MUST(report->cheaters_count ? NEPH_ERR_DEALING : NEPH_OK);
-        if (neph_session_is_member(session, member) &&
+        if (member->node && neph_session_is_member(session, member) &&
             (!member->has_report || report->keys < TOUR_KEYS - 1 || report->keys_without_share ||
              report->keys_to_move || report->store_error[0]))
             return NEPH_FAIL(&t->error, NEPH_ERR_NO_SHARE, "party %u is not well", member->node);
