@@ -53,7 +53,7 @@ TEST(a_client_signs_only_while_it_is_enrolled_and_has_the_grant)
     assert_ok(puppet_grant(s.admin, process, s.key, true));
     assert_ok(puppet_enrol(s.admin, process, false));
     carry_new_request(&r, client);
-    assert_result(ask_quorum(&r), NEPH_ERR_UNKNOWN_PEER);
+    assert_result(ask_quorum(&r), NEPH_ERR_DENIED);
 }
 
 TEST(a_combiner_cannot_hide_a_suspension_or_a_revocation)
