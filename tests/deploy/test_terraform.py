@@ -1,7 +1,9 @@
 """The Terraform modules under OpenTofu, with mock providers and against moto on loopback."""
 
+import base64
 import hashlib
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -10,15 +12,20 @@ from pathlib import Path
 
 import pytest
 
+from recipes import examples
 from support import BUILD, ROOT, assert_refused, free_port, run, wait_until
 
 ZONES = [f"us-west-2{letter}" for letter in "abcd"]
+DEBIAN = {"ami_id": "ami-0123456789abcdef0", "name": "debian-12-amd64-1", "description": "Debian",
+          "owner_id": "136693071363", "public": True, "state": "available", "platform": None,
+          "architecture": "x86_64", "virtualization_type": "hvm", "image_type": "machine",
+          "root_device_name": "/dev/xvda", "root_device_type": "ebs"}
 
 
 @pytest.fixture(scope="module")
 def modules(tmp_path_factory):
-    return shutil.copytree(ROOT / "deploy/terraform", tmp_path_factory.mktemp("tofu") / "modules",
-                           symlinks=True)
+    return shutil.copytree(ROOT / "deploy/terraform",
+                           tmp_path_factory.mktemp("tofu") / "deploy/terraform", symlinks=True)
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +42,7 @@ def tofu(tools, modules):
         return run(tools / "tofu/bin/tofu", f"-chdir={modules / folder}", *words, timeout=900,
                    env=env | options.pop("env", {}), **options)
 
+    call.env = env
     return call
 
 
@@ -51,15 +59,17 @@ def test_a_module_and_its_example_are_valid_and_pass_with_mocks(tofu, cloud):
 
 
 @pytest.fixture(scope="module")
-def moto(tools):
-    port = free_port()
+def moto(tools, modules):
+    port, images = free_port(), modules.with_name("images.json")
+    images.write_text(json.dumps([DEBIAN]))
 
     def listens():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     with subprocess.Popen([tools / "moto/bin/python", "-m", "moto.server", "-H", "127.0.0.1",
-                           "-p", str(port)], stderr=subprocess.DEVNULL) as server:
+                           "-p", str(port)], stderr=subprocess.DEVNULL,
+                          env={"MOTO_AMIS_PATH": str(images)}) as server:
         try:
             wait_until(listens, "moto", timeout=120)
             yield {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
@@ -72,30 +82,35 @@ def moto(tools):
 
 @pytest.fixture(scope="module")
 def ec2(tools, moto):
-    def describe(what):
+    def describe(what, **which):
         script = ("import boto3, json, sys\n"
-                  "print(json.dumps(getattr(boto3.client('ec2'), sys.argv[1])(), default=str))")
+                  "call = getattr(boto3.client('ec2'), sys.argv[1])\n"
+                  "print(json.dumps(call(**json.loads(sys.argv[2])), default=str))")
         return json.loads(run(tools / "moto/bin/python", "-c", script, f"describe_{what}",
-                              env=moto).stdout)
+                              json.dumps(which), env=moto).stdout)
 
     return describe
 
 
 @pytest.fixture(scope="module")
-def applied(tofu, modules, moto, ec2):
-    """Returns what the module puts out."""
-    run("ssh-keygen", "-q", "-t", "rsa", "-N", "", "-f", modules / "key")
-    (modules / "aws/terraform.tfvars.json").write_text(json.dumps({
-        "nodes": 4, "zones": ZONES, "ami": ec2("images")["Images"][0]["ImageId"],
-        "package": {"url": "https://packages.example/n.deb", "sha256": "AB" * 32},
-        "ssh_public_key": (modules / "key.pub").read_text(), "client_cidrs": ["10.74.0.0/16"],
-        "gateway_cidrs": ["198.51.100.7/32"]}))
-    tofu("aws", "init")
-    tofu("aws", "apply", "-auto-approve", "-parallelism=20", env=moto)
-    return tofu("aws", "output", "-json").stdout
+def applied(tofu, tools, modules, moto):
+    """Follows the manual, short of the tunnel, and returns the command that applied."""
+    home = tofu.env["HOME"]
+    (home / ".ssh").mkdir()
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / ".ssh/id_ed25519")
+    steps = examples("deployment.md", "Hosts from Terraform", {
+        "https://…": "https://packages.example", '"…"': f'"{"AB" * 32}"', "sshuttle": "echo"})[0]
+
+    def shell(script, **options):
+        return run("sh", "-ec", script, cwd=modules.parents[1], timeout=900, **options,
+                   env=tofu.env | moto | {"PATH": f"{tools}/tofu/bin:/usr/bin"})
+
+    assert "-r admin@" in shell(steps, input="yes\n").stdout
+    return lambda verb, **options: shell(
+        steps.split("tofu output")[0].replace("tofu init", "").replace("apply", verb), **options)
 
 
-def test_aws_gets_its_nodes_in_distinct_zones_and_keeps_their_disks(applied, ec2, tofu, moto):
+def test_aws_gets_its_nodes_in_distinct_zones_and_keeps_their_disks(applied, ec2):
     hosts = {tag["Value"]: host for group in ec2("instances")["Reservations"]
              for host in group["Instances"] for tag in host["Tags"] if tag["Key"] == "Name"}
     nodes = [hosts[f"nephele-node-{number}"] for number in range(1, 5)]
@@ -106,19 +121,27 @@ def test_aws_gets_its_nodes_in_distinct_zones_and_keeps_their_disks(applied, ec2
              if {"Key": "Snapshots", "Value": "never"} in disk.get("Tags", [])]
     assert [(disk["Encrypted"], disk["State"]) for disk in disks] == [(True, "in-use")] * 6
 
-    plan = tofu("aws", "plan", "-no-color", '-replace=aws_instance.host["node-2"]', env=moto).stdout
-    assert 'aws_instance.host["node-2"]' in plan and "# aws_ebs_volume" not in plan
-    assert "prevent_destroy" in tofu("aws", "plan", "-destroy", env=moto, check=False).stderr
+    replace = examples("operations.md", "Replacing a node")[0].split()[-1]
+    plan = applied(f"plan -no-color {replace}").stdout
+    assert 'aws_instance.host["node-2"]' in plan and "nephele.aws_ebs_volume.state" not in re.sub(
+        ".*Refreshing.*", "", plan)
+    assert "prevent_destroy" in applied("plan -destroy", check=False).stderr
 
 
-def test_the_script_reads_the_outputs(applied, tmp_path):
-    done = run(BUILD / "bin/nephele-setup", "-", tmp_path / "admin", input=applied, check=False)
+def test_the_script_reads_the_outputs(applied, modules, tmp_path):
+    done = run(BUILD / "bin/nephele-setup", modules / "aws/example/hosts.json", tmp_path / "admin",
+               check=False)
     assert_refused(done, "combiner-1: ssh: connect to host 10.74.16.100", "unreachable")
 
 
-def test_cloud_init_accepts_the_user_data(applied, tools, tmp_path):
+def test_cloud_init_accepts_the_user_data(applied, ec2, tools, tmp_path):
     unpacked = tools / "cloud-init"
-    for text in json.loads(applied)["user_data"]["value"].values():
+    hosts = [host["InstanceId"] for group in ec2("instances")["Reservations"]
+             for host in group["Instances"] if not host.get("PublicIpAddress")]
+    assert len(hosts) == 6
+    for host in hosts:
+        given = ec2("instance_attribute", InstanceId=host, Attribute="userData")
+        text = base64.b64decode(given["UserData"]["Value"]).decode()
         assert "PRIVATE KEY" not in text and "ab" * 32 in text
         (tmp_path / "user-data").write_text(text)
         done = run(sys.executable, unpacked / "usr/bin/cloud-init", "schema", "--config-file",

@@ -25,6 +25,7 @@ BUILD = Path(os.environ.get("NEPHELE_BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
 LIB = BUILD / "lib"
 BACKEND = os.environ.get("NEPHELE_TEST_BACKEND", "plain")
+SHARED_HEADER = 32  # an enclave's blobs all begin alike
 
 
 def run(*command, check=True, input=None, env=None, timeout=60, text=True, **options):
@@ -43,6 +44,7 @@ def run(*command, check=True, input=None, env=None, timeout=60, text=True, **opt
 needs_namespaces = pytest.mark.skipif(
     run("unshare", "--map-root-user", "--mount", "true", check=False).returncode != 0,
     reason="needs user namespaces")
+needs_plain_nodes = pytest.mark.skipif(BACKEND != "plain", reason="is about the plain backend")
 
 
 def assert_refused(done, *phrases, status=1):
@@ -166,7 +168,7 @@ class Daemon:
         """The names of those blobs of which any file in the folder still has a piece."""
         held = b"".join(files(self.folder).values())
         return [name for name, blob in blobs.items()
-                if any(blob[at:at + 16] in held for at in range(0, len(blob) - 16, 16))]
+                if any(blob[at:at + 16] in held for at in range(SHARED_HEADER, len(blob) - 16, 16))]
 
     def log(self):
         path = self.folder / "log"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import Cluster, assert_refused, free_port, needs_namespaces, run
+from support import Cluster, assert_refused, free_port, needs_namespaces, needs_plain_nodes, run
 
 PROGRAMS = ["nephele", "nephele-node", "nephele-combiner"]
 
@@ -116,13 +116,14 @@ def test_a_wrong_client_configuration(cluster, tmp_path):
 
 
 def test_a_secret_file_that_others_can_read(cluster):
-    for daemon, name in [(cluster.node(1), "identity"), (cluster.node(1), "seal.key"),
-                         (cluster.combiner(), "identity")]:
-        with edited(daemon.folder / name, lambda text: text):
-            (daemon.folder / name).chmod(0o644)
-            assert_refused(serve(daemon), daemon.folder / name, "chmod 600")
+    for daemon in (cluster.node(1), cluster.combiner()):
+        for path in [daemon.folder / "identity", *daemon.folder.glob("seal.key")]:
+            with edited(path, lambda text: text):
+                path.chmod(0o644)
+                assert_refused(serve(daemon), path, "chmod 600")
 
 
+@needs_plain_nodes
 def test_a_lost_seal_key_is_not_replaced(cluster):
     node = cluster.node(1)
     with edited(node.folder / "seal.key", lambda text: None):
@@ -146,7 +147,7 @@ def test_files_as_windows_saves_them(cluster, node):
 
     with contextlib.ExitStack() as stack:
         for path in [cluster.config, cluster.file, node.config, node.folder / "cluster",
-                     node.folder / "identity", node.folder / "seal.key"]:
+                     node.folder / "identity", *node.folder.glob("seal.key")]:
             stack.enter_context(edited(path, as_saved))
         node.start()
         cluster.wait_until_current()
@@ -184,6 +185,7 @@ def locked_regions(daemon):
     (6000, "only the 4 MiB for secrets are locked, with room for 10485 keys", [(4096, True)]),
     (64, "no memory is locked", []),
 ])
+@needs_plain_nodes
 def test_memory_is_locked_as_far_as_the_limit_allows(node, limit_kib, said, locked):
     before = len(node.log())
     node.start(prefix=["prlimit", f"--memlock={limit_kib * 1024}", "unshare", "--map-root-user"])
@@ -191,6 +193,7 @@ def test_memory_is_locked_as_far_as_the_limit_allows(node, limit_kib, said, lock
     assert locked_regions(node) == locked
 
 
+@needs_plain_nodes
 def test_all_memory_is_locked_without_a_limit(cluster):
     capabilities = re.search(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())[1]
     if not int(capabilities, 16) & 1 << 14:

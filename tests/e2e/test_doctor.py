@@ -73,7 +73,7 @@ def test_a_client_that_is_not_enrolled(cluster, tmp_path):
 
 def test_permissions(cluster, config):
     node = cluster.node(1).folder
-    for place, secret in [(config, cluster.folder / "identity"), (node, node / "seal.key")]:
+    for place, secret in [(config, cluster.folder / "identity"), (node, node / "identity")]:
         with mode(secret, 0o644):
             assert "chmod 600" in faults(place)["problem configuration"]
     for place, trusted in [(config, cluster.file), (config, cluster.folder), (node, node),

@@ -1,11 +1,11 @@
-"""The manual leads where it says."""
+"""The manual leads where it says, and the examples that no other test runs work."""
 
 import re
 
 import pytest
 
-from recipes import shell
-from support import BIN, ROOT, Cluster
+from recipes import examples, shell
+from support import BIN, ROOT, Cluster, free_port, run
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
@@ -41,3 +41,55 @@ def test_the_readmes_steps_by_hand(tmp_path):
         assert "Verified OK" in done.stdout
     finally:
         Cluster(tmp_path / "try").destroy()
+
+
+def test_the_examples_of_configuration(tmp_path):
+    page = (ROOT / "docs/configuration.md").read_text()
+    try:
+        done = shell("".join(re.findall(r"^```sh\n(.*?)^```", page, re.M | re.S)), tmp_path, {})
+        assert done.stdout.count("nephele1") == 3 and "every 10s" in done.stdout
+    finally:
+        Cluster(tmp_path / "dev").destroy()
+
+
+def test_the_examples_of_membership(tmp_path):
+    """Each host is a folder and a loopback port."""
+    cluster = Cluster(tmp_path / "nephele")
+    hosts = {**{host: cluster.node(id) for id, host in enumerate("abcde", 1)},
+             "x": cluster.combiner(1), "y": cluster.combiner(2)}
+    addresses = {host: f"127.0.0.1:{free_port()}" for host in hosts}
+    inits, create, pin = examples("membership.md", "Making a cluster")
+    *daemon_inits, own_init = inits.splitlines()
+
+    def do(script, host=None, **env):
+        script = re.sub(r"(\w)\.example:740\d", lambda match: addresses[match[1]], script)
+        if host:
+            script = re.sub(r"/var/lib/nephele/\w+", str(hosts[host].folder), script)
+            script = re.sub(r"0.0.0.0:\d+ > \w", f"{addresses[host]} > {host}", script)
+        return shell(script, tmp_path, cluster.env | {"HOME": tmp_path} | env)
+
+    try:
+        do(own_init)
+        for host, daemon in hosts.items():
+            do(daemon_inits[daemon.role == "combiner"], host)
+        do(create + "cp nephele/cluster .")
+        for host, daemon in hosts.items():
+            do(pin.splitlines()[0].replace("HEX", cluster.fingerprint)
+               .replace("nephele-node", daemon.program), host)
+            daemon.start()
+        cluster.wait_until_current()
+        public = cluster.create_key("web")
+        do(examples("membership.md", "Changing it")[0])
+
+        (bob, his), (_, hers) = (cluster.new_client(tmp_path / name) for name in ("bob", "carol"))
+        cluster.run("cluster", "change", "--add-administrator", f"{his},bob",
+                    "--add-administrator", f"{hers},carol", "--approvals", 2)
+        run("nephele", "status", "--config", bob)
+        for line in examples("membership.md",
+                             "Changes that take several administrators")[0].splitlines():
+            do(line, **{"NEPHELE_CONFIG": bob} if "# bob" in line or "# and" in line else {})
+        assert [it["name"] for it in cluster.json("cluster", "show")["administrators"]] == [
+            "admin", "bob"]
+        cluster.assert_signs("web", public)
+    finally:
+        cluster.destroy()

@@ -28,6 +28,10 @@ def states(status):
     return [node["state"] for node in status["nodes"]]
 
 
+def troubles(status):
+    return [warning for warning in status["warnings"] if "simulated enclave" not in warning]
+
+
 def test_all_is_well(cluster):
     status = cluster.json("status")
     assert (status["can_sign"], status["can_lose"], status["problem"]) == (True, 1, None)
@@ -36,7 +40,7 @@ def test_all_is_well(cluster):
     assert status["fingerprint"] == cluster.fingerprint
     assert (status["keys"], status["threshold"], status["quorum"]) == (1, 1, 3)
     assert status["schedule"]["interval_ms"] == 60000 and status["oldest_live_ms"] < 120000
-    assert status["warnings"] == status["behind"] == status["cheaters"] == []
+    assert troubles(status) == status["behind"] == status["cheaters"] == []
     text = cluster.run("status").stdout
     assert text.startswith("The cluster can sign, and can lose 1 more node.\n")
     assert "every 1m" in text and text.count("current") == 4
@@ -152,7 +156,7 @@ def test_a_node_that_has_not_erased_is_named_until_it_has(make_cluster):
     assert cluster.status()["unerased"] == [2]
     assert "node 2 left the cluster and may still hold shares" in cluster.run("status").stdout
     cluster.node(2).start()
-    wait_until(lambda: cluster.status()["warnings"] == [], "node 2 to erase")
+    wait_until(lambda: not troubles(cluster.status()), "node 2 to erase")
     assert 2 not in cluster.status()["oldest_holders"]
 
 
