@@ -1,12 +1,23 @@
 """Clusters for the tests, which end with them whatever happens."""
 
+import ctypes
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import Cluster  # noqa: E402
+from support import Cluster, run  # noqa: E402
 
 LIVE = []
+CLONE_NEWNET = 0x40000000
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_loopback():
+    """Where that is allowed, tests that run side by side cannot take each other's ports."""
+    if "PYTEST_XDIST_WORKER" in os.environ and ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0:
+        run("ip", "link", "set", "lo", "up")
 
 
 def clusters(folders):

@@ -350,13 +350,12 @@ class Cluster:
 
     def begin_refresh(self):
         """Returns a test of whether every node has said that it erased what it held before."""
-        ordered = time.monotonic()
+        clocks = [node["clock_ms"] for node in self.status()["nodes"]]
         self.run("reshare", "--wait", "off")
 
         def ended():
-            elapsed_ms, status = 1000 * (time.monotonic() - ordered), self.status()
-            return all(node.get("oldest_live_ms", elapsed_ms) < elapsed_ms
-                       for node in status["nodes"])
+            return all(node["up"] and node["clock_ms"] - node["oldest_live_ms"] >= ordered_ms
+                       for node, ordered_ms in zip(self.status()["nodes"], clocks))
 
         return ended
 
