@@ -108,7 +108,8 @@ neph_result neph_record_parse(neph_record **record, const neph_chain *chain, nep
                           .has_schedule = body.has_schedule,
                           .schedule = body.schedule,
                           .limit = body.limit};
-    neph_record *whole = malloc(sizeof parsed + encoded.size);
+    const size_t name_size = strlen(body.name) + 1;
+    neph_record *whole = malloc(sizeof parsed + encoded.size + name_size);
     if (!whole ||
         neph_hash_once(parsed.hash, "record", neph_chain_cluster(chain), envelope.body) !=
             NEPH_OK ||
@@ -118,6 +119,7 @@ neph_result neph_record_parse(neph_record **record, const neph_chain *chain, nep
         return NEPH_FAIL(error, NEPH_ERR_MEMORY, "%s", neph_result_text(NEPH_ERR_MEMORY));
     }
     parsed.encoded = NEPH_SPAN(memcpy(whole + 1, encoded.data, encoded.size), encoded.size);
+    parsed.name = memcpy((char *)(whole + 1) + encoded.size, body.name, name_size);
     *whole = parsed;
     *record = whole;
     return NEPH_OK;

@@ -24,6 +24,7 @@ typedef struct neph_record {
     bool has_schedule;
     neph_wire_schedule_t schedule;
     neph_wire_limit_t limit;
+    const char *name;         /* of a key or a client; else empty */
     neph_span encoded;        /* the Signed message */
     struct neph_record *next; /* in a ledger: another about the same key */
 } neph_record;

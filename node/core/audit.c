@@ -22,9 +22,8 @@ static void end_or_count(neph_line *line, neph_node *node)
 
 static void put_name(neph_line *line, const char *field, const neph_record *record)
 {
-    neph_wire_record_t body;
-    if (record && neph_record_body(&body, record) == NEPH_OK)
-        neph_line_text(line, field, body.name);
+    if (record)
+        neph_line_text(line, field, record->name);
 }
 
 static void put_key(neph_line *line, const neph_node *node, const uint8_t id[NEPH_HASH_SIZE])
