@@ -113,8 +113,8 @@ NEPH_CHECK neph_result neph_points_sum_var(neph_workspace *work, neph_point *out
 /* The length in bits of the greatest magnitude. */
 int neph_weights_bits(const int64_t *weights, size_t count);
 
-/* As neph_points_sum_var for any weights, and as fast if they are small integers. It uses up the
- * points. */
+/* As neph_points_sum_var for any weights, and as fast if they are small integers. It uses up each
+ * point whose weight is not. */
 NEPH_CHECK neph_result neph_points_combine_var(neph_workspace *work, neph_point *out,
                                                neph_point *points, const neph_scalar *weights,
                                                size_t count);

@@ -9,9 +9,9 @@
 NEPH_CHECK neph_result neph_nonce_check(neph_workspace *work, const neph_quorum *quorum,
                                         neph_span w, size_t position, neph_span point);
 
-/* Writes R = D*W(0) + delta*G. */
+/* Writes R = D*W(0) + delta*G, straight after neph_nonce_check at the position `checked`. */
 NEPH_CHECK neph_result neph_nonce_write_point(neph_workspace *work, const neph_quorum *quorum,
-                                              uint8_t *nonce_point, neph_span w,
+                                              uint8_t *nonce_point, neph_span w, size_t checked,
                                               const neph_scalar *delta);
 
 /* D, which quorum.h explains. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "threshold/nonce.h"
+#include "threshold/order.h"
 
 /* How many signatures share one inversion. */
 #define COMBINE_BATCH 64
@@ -102,11 +103,24 @@ neph_result neph_nonce_check(neph_workspace *work, const neph_quorum *quorum, ne
     return neph_point_is_infinity(work, &work->result) ? NEPH_OK : NEPH_ERR_NONCE_POINT;
 }
 
+/* Whether the check at this position has read W, and left its points as they were. */
+static bool check_keeps_w(const neph_quorum *quorum, size_t position)
+{
+    const uint32_t t = quorum->t;
+    bool keeps = position > t;
+    for (size_t n = 0; keeps && n <= t; n++)
+        keeps = neph_scalar_to_small_var(quorum->curve, &(int64_t){0},
+                                         &quorum->weights[row_start(t, position - t) + n]);
+    return keeps;
+}
+
 neph_result neph_nonce_write_point(neph_workspace *work, const neph_quorum *quorum,
-                                   uint8_t *nonce_point, neph_span w, const neph_scalar *delta)
+                                   uint8_t *nonce_point, neph_span w, size_t checked,
+                                   const neph_scalar *delta)
 {
     const neph_scalar *weights = &quorum->weights[row_start(quorum->t, 0)];
-    NEPH_TRY(read_w(work, quorum, w));
+    if (!check_keeps_w(quorum, checked))
+        NEPH_TRY(read_w(work, quorum, w));
     NEPH_TRY(neph_points_combine_var(work, &work->result, work->terms, weights, quorum->t + 1));
     NEPH_TRY(neph_point_add_generator_var(work, &work->result, delta));
     return neph_point_write(work, nonce_point, &work->result);

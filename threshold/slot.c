@@ -178,7 +178,8 @@ neph_result neph_slot_answer(neph_slot *slot, neph_partial *answer, const neph_q
 
     neph_scalar h, delta, e, r;
     NEPH_TRY(derive(curve, &h, &delta, binding));
-    NEPH_TRY(neph_nonce_write_point(&work, quorum, answer->nonce_point, binding->w, &delta));
+    NEPH_TRY(neph_nonce_write_point(&work, quorum, answer->nonce_point, binding->w,
+                                    (size_t)position, &delta));
     neph_scalar_of_digest(curve, &r, NEPH_SPAN(answer->nonce_point + 1, curve->scalar_size));
     neph_scalar_of_digest(curve, &e, binding->digest);
 

@@ -76,6 +76,7 @@ def test_it_exports_its_header_and_nothing_else():
     assert "[libnephele.so.1]" in run("readelf", "-d", LIB / "libnephele.so").stdout
 
 
+@pytest.mark.skipif(BUILD.name == "coverage", reason="gcov adds its own calls")
 def test_it_cannot_print_exit_or_start_a_thread():
     symbols = run("nm", "-D", "--undefined-only", LIB / "libnephele.so").stdout
     assert not set(re.findall(r" U (\w+)", symbols)) & {
