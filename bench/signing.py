@@ -74,7 +74,8 @@ def distance(effort: Effort) -> Iterator[Figure]:
     for prefetch, trips in ((True, 1), (False, 2)):
         with cluster(delay_ms=ROUND_TRIP_MS, prefetch=prefetch) as running:
             running.nephele("key", "create", "key")
-            for what, threads in (("a lone request", 1), (f"{THREADS} threads", THREADS)):
+            # Many more would wait for this machine's cores, and not for the network.
+            for what, threads in (("a lone request", 1), ("8 threads", 8)):
                 windows = [running.load("key", threads, effort)
                            for _ in range((effort.repeats + 1) // 2)]
                 # Up to half a trip more is work, and the relay's own lateness.
