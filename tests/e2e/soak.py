@@ -134,7 +134,8 @@ class Soak:
             print(f"{what:16}{who!s:12}" + "".join(f"{median:8}" for median in medians))
             if medians[3] > medians[1] + SPARE[what]:
                 grown.append(f"{what} of {who}")
-        assert not grown, f"not flat: {', '.join(grown)}"
+        # A short soak has a sample or two in each quarter, and is over before anything settles.
+        assert not grown or self.seconds < 60, f"not flat: {', '.join(grown)}"
 
     def run(self):
         cluster = self.cluster
