@@ -15,26 +15,26 @@
 
 /* Lines. */
 
-static void put(neph_line *line, const char *text)
+static void put(neph_trail_line *line, const char *text)
 {
     const size_t size = strlen(text);
     memcpy(line->text + line->size, text, size);
     line->size += size;
 }
 
-static void put_hex(neph_line *line, neph_span bytes)
+static void put_hex(neph_trail_line *line, neph_span bytes)
 {
     neph_hex_write(line->text + line->size, bytes);
     line->size += 2 * bytes.size;
 }
 
-static void put_number(neph_line *line, uint64_t number)
+static void put_number(neph_trail_line *line, uint64_t number)
 {
     line->size += (size_t)snprintf(line->text + line->size, 21, "%" PRIu64, number);
 }
 
 /* The ledger admits no name that JSON would have to escape. This does not rely on that. */
-static void put_quoted(neph_line *line, const char *text)
+static void put_quoted(neph_trail_line *line, const char *text)
 {
     put(line, "\"");
     for (const char *c = text; *c; c++) {
@@ -44,7 +44,7 @@ static void put_quoted(neph_line *line, const char *text)
     put(line, "\"");
 }
 
-static bool put_field(neph_line *line, const char *field, size_t value_size)
+static bool put_field(neph_trail_line *line, const char *field, size_t value_size)
 {
     if (line->size + strlen(field) + value_size + ENDING_SIZE > sizeof line->text)
         return false;
@@ -54,13 +54,14 @@ static bool put_field(neph_line *line, const char *field, size_t value_size)
     return true;
 }
 
-void neph_line_text(neph_line *line, const char *field, const char *text)
+void neph_trail_put_text(neph_trail_line *line, const char *field, const char *text)
 {
     if (put_field(line, field, strlen(text)))
         put_quoted(line, text);
 }
 
-void neph_line_texts(neph_line *line, const char *field, const char *const *texts, size_t count)
+void neph_trail_put_texts(neph_trail_line *line, const char *field, const char *const *texts,
+                          size_t count)
 {
     size_t size = 0;
     for (size_t i = 0; i < count; i++)
@@ -75,19 +76,19 @@ void neph_line_texts(neph_line *line, const char *field, const char *const *text
     put(line, "]");
 }
 
-void neph_line_number(neph_line *line, const char *field, uint64_t number)
+void neph_trail_put_number(neph_trail_line *line, const char *field, uint64_t number)
 {
     if (put_field(line, field, 20))
         put_number(line, number);
 }
 
-void neph_line_flag(neph_line *line, const char *field, bool flag)
+void neph_trail_put_flag(neph_trail_line *line, const char *field, bool flag)
 {
     if (put_field(line, field, 5))
         put(line, flag ? "true" : "false");
 }
 
-void neph_line_hex(neph_line *line, const char *field, neph_span bytes)
+void neph_trail_put_hex(neph_trail_line *line, const char *field, neph_span bytes)
 {
     if (!put_field(line, field, 2 * bytes.size))
         return;
@@ -96,19 +97,19 @@ void neph_line_hex(neph_line *line, const char *field, neph_span bytes)
     put(line, "\"");
 }
 
-void neph_line_begin(neph_line *line, const neph_node *node, const char *event)
+void neph_trail_begin(neph_trail_line *line, const neph_node *node, const char *event)
 {
     line->size = 0;
     put(line, NEPH_AUDIT_OPENING);
     put_number(line, node->trail.last + 1);
-    neph_line_number(line, "time_ms", node->step.now.wall_ms);
-    neph_line_number(line, "node", neph_mesh_own_node(node->mesh));
-    neph_line_text(line, "event", event);
+    neph_trail_put_number(line, "time_ms", node->step.now.wall_ms);
+    neph_trail_put_number(line, "node", neph_mesh_own_node(node->mesh));
+    neph_trail_put_text(line, "event", event);
 }
 
 /* The chain. */
 
-static neph_result put_signature(neph_line *line, const neph_node *node)
+static neph_result put_signature(neph_trail_line *line, const neph_node *node)
 {
     uint8_t hash[NEPH_HASH_SIZE], signature[NEPH_IDENTITY_SIGNATURE_SIZE];
     NEPH_TRY(neph_audit_signed_hash(hash, &node->ledger.chain, NEPH_SPAN(line->text, line->size)));
@@ -119,7 +120,7 @@ static neph_result put_signature(neph_line *line, const neph_node *node)
     return NEPH_OK;
 }
 
-static neph_result append(neph_line *line, neph_node *node, bool is_signed)
+static neph_result append(neph_trail_line *line, neph_node *node, bool is_signed)
 {
     neph_trail *trail = &node->trail;
     put(line, ",\"prev\":\"");
@@ -144,12 +145,12 @@ neph_result neph_trail_mark(neph_node *node, const char *event)
     neph_trail *trail = &node->trail;
     if (!trail->kept)
         return NEPH_OK;
-    neph_line line;
-    neph_line_begin(&line, node, event);
-    neph_line_number(&line, "format", NEPH_AUDIT_FORMAT);
+    neph_trail_line line;
+    neph_trail_begin(&line, node, event);
+    neph_trail_put_number(&line, "format", NEPH_AUDIT_FORMAT);
     if (trail->omitted > 0)
-        neph_line_number(&line, "omitted", trail->omitted);
-    neph_line_hex(&line, "signer", NEPH_SPAN(neph_self_id(node->self), NEPH_HASH_SIZE));
+        neph_trail_put_number(&line, "omitted", trail->omitted);
+    neph_trail_put_hex(&line, "signer", NEPH_SPAN(neph_self_id(node->self), NEPH_HASH_SIZE));
     NEPH_TRY(append(&line, node, true));
     trail->signed_last = trail->last;
     trail->omitted = trail->checkpoint_ms = 0;
@@ -168,7 +169,7 @@ static void checkpoint(neph_node *node)
     (void)postponed;
 }
 
-neph_result neph_line_end(neph_line *line, neph_node *node)
+neph_result neph_trail_end(neph_trail_line *line, neph_node *node)
 {
     NEPH_TRY(append(line, node, false));
     if (node->trail.last - node->trail.signed_last >= CHECKPOINT_LINES)

@@ -7,19 +7,20 @@
 #include "protocol/audit.h"
 
 /* A line in the making. What does not fit is left out whole, so that the line stays JSON. */
-typedef struct neph_line {
+typedef struct neph_trail_line {
     size_t size;
     char text[NEPH_MAX_AUDIT_LINE];
-} neph_line;
+} neph_trail_line;
 
 /* One line at a time: begin it, add fields, end it. Only if the node keeps a trail. */
-void neph_line_begin(neph_line *line, const neph_node *node, const char *event);
-void neph_line_text(neph_line *line, const char *field, const char *text);
-void neph_line_texts(neph_line *line, const char *field, const char *const *texts, size_t count);
-void neph_line_number(neph_line *line, const char *field, uint64_t number);
-void neph_line_flag(neph_line *line, const char *field, bool flag);
-void neph_line_hex(neph_line *line, const char *field, neph_span bytes);
-NEPH_CHECK neph_result neph_line_end(neph_line *line, neph_node *node);
+void neph_trail_begin(neph_trail_line *line, const neph_node *node, const char *event);
+void neph_trail_put_text(neph_trail_line *line, const char *field, const char *text);
+void neph_trail_put_texts(neph_trail_line *line, const char *field, const char *const *texts,
+                          size_t count);
+void neph_trail_put_number(neph_trail_line *line, const char *field, uint64_t number);
+void neph_trail_put_flag(neph_trail_line *line, const char *field, bool flag);
+void neph_trail_put_hex(neph_trail_line *line, const char *field, neph_span bytes);
+NEPH_CHECK neph_result neph_trail_end(neph_trail_line *line, neph_node *node);
 
 /* NEPH_EVENT_AUDIT_END. Without it the node keeps no trail. */
 NEPH_CHECK neph_result neph_trail_resume(neph_node *node, neph_span last_line);
