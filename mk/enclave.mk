@@ -14,11 +14,11 @@ SDK_USERS := $(addprefix $(BUILD)/bin/,nephele nephele-node nephele-combiner)
 UNTIDIED += $(SDK_SOURCES)
 
 # They are linked again when the SDK comes or goes.
-$(SDK_USERS): $(BUILD)/obj/sdk.$(if $(SDK),found,absent)
-$(BUILD)/obj/sdk.found $(BUILD)/obj/sdk.absent:
+.PHONY: sdk-setting
+$(SDK_USERS): $(BUILD)/obj/sdk
+$(BUILD)/obj/sdk: sdk-setting
 	@mkdir -p $(@D)
-	@rm -f $(@D)/sdk.found $(@D)/sdk.absent
-	@touch $@
+	@echo '$(SDK)' | cmp -s - $@ || echo '$(SDK)' >$@
 
 .PHONY: enclave lint-enclave
 lint: lint-enclave
