@@ -25,7 +25,7 @@ typedef struct run {
     /* Of the attempt in progress. */
     neph_wire_proposal_t proposal;
     neph_attempt attempt;
-    bool has_key[NEPH_MAX_NODES], finished[NEPH_MAX_NODES];
+    bool has_key[NEPH_MAX_NODES], finished[NEPH_MAX_NODES], has_certificate[NEPH_MAX_NODES];
     neph_plea pleas[NEPH_MAX_NODES];
     size_t key_count, finished_count, plea_count;
     neph_version *version;
@@ -129,7 +129,7 @@ static neph_result propose(run *r)
     r->attempt.tag = neph_session_tags(session, 1);
     r->key_count = r->finished_count = r->plea_count = 0;
     for (size_t i = 0; i < r->proposal.participants_count; i++) {
-        r->has_key[i] = r->finished[i] = false;
+        r->has_key[i] = r->finished[i] = r->has_certificate[i] = false;
         neph_party_send_bytes(r->attempt.parties[i], NEPH_WIRE_PROPOSAL, r->attempt.tag,
                               neph_buffer_span(&encoded));
     }
@@ -224,6 +224,18 @@ static void take_outcome(run *r, const neph_party *party, const neph_frame *fram
 }
 
 /* One refusal ends nothing: its sender may be lying, and the run go on to a certificate. */
+/* A liar can keep its vote to itself, and show the certificate to us alone. The others would then
+ * never commit the key. They get it ahead of the key's name, so their receipts for that cover it.
+ */
+static void pass_certificate_on(const run *r)
+{
+    const neph_wire_certificate_t certificate = neph_version_certificate(r->version);
+    for (size_t i = 0; i < r->proposal.participants_count; i++)
+        if (!r->has_certificate[i])
+            neph_party_send(r->attempt.parties[i], NEPH_WIRE_CERTIFICATE, 0,
+                            NEPH_WIRE(certificate, &certificate));
+}
+
 static neph_result attempt(run *r)
 {
     NEPH_TRY(propose(r));
@@ -243,12 +255,15 @@ static neph_result attempt(run *r)
         }
         r->finished[index] = true;
         r->finished_count++;
+        r->has_certificate[index] = frame.type == NEPH_WIRE_CERTIFICATE;
         if (r->version)
             continue;
         take_outcome(r, party, &frame);
         if (r->version || r->plea_count > r->attempt.document->body.threshold)
             until = neph_sooner(until, neph_steady_ms() + (r->version ? LINGER_MS : PLEA_MS));
     }
+    if (r->version)
+        pass_certificate_on(r);
     if (!r->version && r->plea_count == 0)
         return NEPH_FAIL(r->error, NEPH_ERR_TIMEOUT,
                          "the nodes did not finish within the time-out; see \"nephele status\"");

@@ -39,6 +39,17 @@ def test_one_node_cannot_refuse_a_key(cluster, lie, result):
     assert (status["keys"], status["keys_without_name"]) == (1, 0)
 
 
+def test_a_key_whose_certificate_only_a_liar_had_signs_without_it(cluster):
+    start_lying(cluster, cluster.node(3), "hoard")
+    cluster.run("key", "create", "web")
+    cluster.destroy()
+    for daemon in (cluster.node(1), cluster.node(2), cluster.node(4), cluster.combiner()):
+        daemon.start()
+    assert ["with 1 keys" in cluster.node(honest).log() for honest in (1, 2, 4)].count(True) >= 2
+    wait_until(lambda: cluster.status()["can_sign"], "a quorum")
+    cluster.assert_signs("web", cluster.public_key("web"))
+
+
 def test_a_dealer_that_cheats_in_key_generation_is_named_and_left_out(cluster):
     start_lying(cluster, cluster.node(3), "cheat")
     cluster.assert_signs("web", cluster.create_key("web"))

@@ -4,6 +4,7 @@
  *     LIE=mute RESULT=N     refuses the administrator, and says nothing to the nodes
  *     LIE=feign RESULT=N    refuses the administrator, blaming node 1, and takes part all the same
  *     LIE=cheat             deals a wrong value to the first participant
+ *     LIE=hoard             sends no vote and no certificate, but to an administrator
  *     LIE=share             uses another share than its own, in key agreement and for backups
  *     LIE=tell TELL=FILE    appends to the file each share and slot that it signs with, and each
  *                           value that it deals */
@@ -30,6 +31,10 @@ WRAPS(neph_export_make);
 REAL(neph_export_make);
 WRAPS(neph_slot_answer);
 REAL(neph_slot_answer);
+WRAPS(neph_mesh_send);
+REAL(neph_mesh_send);
+WRAPS(neph_mesh_send_bytes);
+REAL(neph_mesh_send_bytes);
 
 static bool lies(const char *how)
 {
@@ -113,4 +118,24 @@ neph_result wrap_neph_export_make(neph_wire_export_t *export, neph_buffer *room,
     others.data[others.size - 1] ^= lies("share");
     return real_neph_export_make(export, room, terms, node, self, neph_buffer_span(&others),
                                  random);
+}
+
+static bool hoards(const neph_peer *peer, neph_wire_type_t type)
+{
+    return lies("hoard") && peer && peer->role != NEPH_ADMINISTRATOR &&
+           (type == NEPH_WIRE_VOTE || type == NEPH_WIRE_CERTIFICATE);
+}
+
+void wrap_neph_mesh_send(neph_mesh *mesh, neph_peer *peer, neph_wire_type_t type, uint64_t tag,
+                         neph_wire body)
+{
+    if (!hoards(peer, type))
+        real_neph_mesh_send(mesh, peer, type, tag, body);
+}
+
+void wrap_neph_mesh_send_bytes(neph_mesh *mesh, neph_peer *peer, neph_wire_type_t type,
+                               uint64_t tag, neph_span body)
+{
+    if (!hoards(peer, type))
+        real_neph_mesh_send_bytes(mesh, peer, type, tag, body);
 }

@@ -77,14 +77,24 @@ static neph_result await_key(puppet *p, const neph_wire_proposal_t *proposal, ui
     world *w = p->process->world;
     const uint64_t by_ms = w->now_ms + PUPPET_PATIENCE_MS;
     neph_result outcome = NEPH_ERR_QUORUM;
+    NEPH_SCOPED_BUFFER(certificate);
+    bool lacks[NEPH_MAX_NODES] = {0};
     for (size_t i = 0; i < proposal->participants_count; i++) {
         const puppet_frame *frame = answer_by(p, w->nodes[proposal->participants[i]], tag, by_ms);
         neph_result result = expect(frame, NEPH_WIRE_CERTIFICATE);
+        lacks[i] = result != NEPH_OK;
         if (result == NEPH_OK)
             result = key_of_certificate(p, frame->body, key);
+        if (result == NEPH_OK && certificate.size == 0)
+            NEPH_TRY(neph_buffer_append(&certificate, frame->body));
         if (i == 0 || result == NEPH_OK)
             outcome = result;
     }
+    /* As the real client does. */
+    for (size_t i = 0; i < proposal->participants_count && certificate.size > 0; i++)
+        if (lacks[i])
+            puppet_send_bytes(p, w->nodes[proposal->participants[i]], NEPH_WIRE_CERTIFICATE, 0,
+                              neph_buffer_span(&certificate));
     return outcome;
 }
 
