@@ -106,13 +106,18 @@ TEST(a_client_cannot_dodge_a_limit_with_one_nonce)
     }
 }
 
-static neph_result ask_agreement(rogue *r, const uint8_t key[NEPH_HASH_SIZE], neph_span peer)
+static void carry_agreement(rogue *r, const uint8_t key[NEPH_HASH_SIZE], neph_span peer)
 {
     static const uint8_t reply_key[32] = {9};
     neph_wire_request_t request = puppet_request(r->s->admin, key, NEPH_NO_BYTES);
     request.peer = peer;
     request.reply_key = NEPH_SPAN_OF(reply_key);
     rogue_carry(r, r->s->admin, &request);
+}
+
+static neph_result ask_agreement(rogue *r, const uint8_t key[NEPH_HASH_SIZE], neph_span peer)
+{
+    carry_agreement(r, key, peer);
     neph_wire_ask_agreement_t ask = {.request = r->sign.request};
     neph_id_copy(ask.version, neph_ledger_key_by_id(&r->s->admin->ledger, key)->version->hash);
     memcpy(ask.mac, neph_mac_find(r->sign.macs, 1), sizeof ask.mac);
@@ -140,6 +145,48 @@ TEST(a_node_multiplies_only_a_point_of_the_curve_and_only_by_a_key_for_agreement
     const neph_wire_request_t request = puppet_request(s.admin, key, neph_span_of_text("digest"));
     rogue_carry(&r, s.admin, &request);
     assert_result(ask_quorum(&r), NEPH_ERR_KEY_USE);
+
+    /* It has no digest, so this would be a signature on zero. */
+    carry_agreement(&r, s.key, NEPH_SPAN_OF(r.points[1][0]));
+    assert_result(ask_quorum(&r), NEPH_ERR_KEY_USE);
+}
+
+/* It may have missed a revocation, or the replacement of the recovery key. */
+TEST(a_starting_node_uses_no_share_until_it_has_heard_the_others_or_waited)
+{
+    STAGE(s, 1, 4);
+    ROGUE(r, &s);
+    world_process *node = s.w->nodes[1];
+    rogue_order(&r);
+    const neph_wire_ask_partial_t question = rogue_question(&r, 1, 0);
+    s.w->nodes[4]->hung = true;
+    world_crash(node, WORLD_KILL);
+    world_start(node);
+    world_run(s.w, 100);
+
+    uint8_t key[NEPH_HASH_SIZE];
+    const neph_wire_ask_export_t export = {0};
+    assert_result(rogue_ask(&r, 1, &question, NULL), NEPH_ERR_STARTING);
+    assert_result(
+        puppet_ask(r.combiner, node, NEPH_WIRE_ORDER, NEPH_WIRE(order, &r.order))->refusal.result,
+        NEPH_ERR_STARTING);
+    assert_result(puppet_ask(s.admin, node, NEPH_WIRE_ASK_EXPORT, NEPH_WIRE(ask_export, &export))
+                      ->refusal.result,
+                  NEPH_ERR_STARTING);
+    assert_result(puppet_create_key(s.admin, "new", &neph_p256, key), NEPH_ERR_STARTING);
+    world_run(s.w, 1600);
+    assert_ok(ask_quorum(&r));
+}
+
+TEST(a_node_is_no_client_whatever_a_record_says)
+{
+    STAGE(s, 1, 4);
+    ROGUE(r, &s);
+    assert_ok(puppet_enrol(s.admin, s.w->nodes[4], true));
+    assert_ok(puppet_grant(s.admin, s.w->nodes[4], s.key, true));
+    world_crash(s.w->nodes[4], WORLD_KILL);
+    carry_new_request(&r, puppet_make(s.w->nodes[4]));
+    assert_result(ask_quorum(&r), NEPH_ERR_UNKNOWN_PEER);
 }
 
 int main(void)
@@ -152,6 +199,8 @@ int main(void)
         cmocka_unit_test(a_client_cannot_dodge_a_limit_with_one_nonce),
         cmocka_unit_test(
             a_node_multiplies_only_a_point_of_the_curve_and_only_by_a_key_for_agreement),
+        cmocka_unit_test(a_starting_node_uses_no_share_until_it_has_heard_the_others_or_waited),
+        cmocka_unit_test(a_node_is_no_client_whatever_a_record_says),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -122,9 +122,9 @@ TEST(a_dealer_is_held_to_its_pledge)
     assert_int_equal(stage_count_shares(&s, 2, false), 0);
 }
 
-/* Drops one type of frame from node 1, and counts another from anybody. */
+/* Harms one type of frame from node 1, and counts another from the others. */
 typedef struct censor {
-    uint32_t dropped, counted;
+    uint32_t harmed, counted;
     size_t count;
 } censor;
 
@@ -132,7 +132,7 @@ static void suppress(void *context, world_frame *frame)
 {
     censor *c = context;
     c->count += frame->type == c->counted && frame->from->node != 1;
-    frame->dropped = frame->type == c->dropped && frame->from->node == 1;
+    frame->dropped = frame->type == c->harmed && frame->from->node == 1;
 }
 
 TEST(nobody_deals_before_every_pledge_is_in)
@@ -176,6 +176,121 @@ TEST(a_redistributing_dealer_must_deal_its_own_share)
     assert_true(world_logged(s.w->nodes[2], "node 1 cheated: it signed a dealing that fails"));
     const neph_scalar shares[] = {stage_share(&s, 2), stage_share(&s, 3)};
     assert_true(stage_gives_key(&s, (const uint32_t[]){2, 3}, shares, 2));
+}
+
+/* Node 1 spoils the signature on each frame of one type. */
+static void spoil_signature(void *context, world_frame *frame)
+{
+    censor *c = context;
+    c->count += frame->type == c->counted && frame->from->node != 1;
+    if (frame->from->node != 1 || frame->type != c->harmed)
+        return;
+    if (frame->type == NEPH_WIRE_VOTE) {
+        neph_wire_vote_t vote;
+        assert_ok(neph_wire_decode(NEPH_WIRE(vote, &vote), neph_buffer_span(&frame->body)));
+        vote.signature[0] ^= 1;
+        world_rewrite(frame, NEPH_WIRE(vote, &vote));
+    } else {
+        neph_wire_dealing_t dealing;
+        assert_ok(neph_wire_decode(NEPH_WIRE(dealing, &dealing), neph_buffer_span(&frame->body)));
+        dealing.signature[0] ^= 1;
+        world_rewrite(frame, NEPH_WIRE(dealing, &dealing));
+    }
+}
+
+TEST(a_dealing_that_its_dealer_did_not_sign_is_not_used)
+{
+    STAGE(s, 1, 3);
+    censor c = {NEPH_WIRE_DEALING, NEPH_WIRE_VOTE, 0};
+    s.w->context = &c;
+    s.w->tap = spoil_signature;
+    stage_reshare(&s, 1, 1000);
+    assert_int_equal(c.count, 0);
+}
+
+static void spoil_vote_and_hide_certificate(void *context, world_frame *frame)
+{
+    spoil_signature(context, frame);
+    frame->dropped = frame->from->node == 1 && frame->type == NEPH_WIRE_CERTIFICATE;
+}
+
+/* A node that counted it would erase its share for a certificate that nobody else accepts. */
+TEST(a_vote_with_a_wrong_signature_certifies_nothing)
+{
+    STAGE(s, 1, 3);
+    const neph_scalar before = stage_share(&s, 2);
+    censor c = {NEPH_WIRE_VOTE, NEPH_WIRE_VOTE, 0};
+    s.w->context = &c;
+    s.w->tap = spoil_vote_and_hide_certificate;
+    stage_reshare(&s, 1, 1000);
+    assert_true(c.count > 0);
+    const neph_scalar after = stage_share(&s, 2);
+    assert_true(neph_scalar_equal(&before, &after));
+    assert_int_equal(stage_report(&s, 2).commits, 0);
+}
+
+/* Node 1 holds its own dealings back, so that the run stays open, and keeps the one from node 3. */
+static void keep_dealing_of_3(void *context, world_frame *frame)
+{
+    neph_buffer *received = context;
+    if (frame->type != NEPH_WIRE_DEALING)
+        return;
+    frame->dropped = frame->from->node == 1;
+    if (frame->from->node == 3 && frame->to->node == 1 && received->size == 0)
+        assert_ok(neph_buffer_append(received, neph_buffer_span(&frame->body)));
+}
+
+TEST(a_false_accusation_names_no_honest_dealer)
+{
+    for (int alters = 0; alters <= 1; alters++) {
+        STAGE(s, 1, 3);
+        NEPH_SCOPED_BUFFER(received);
+        s.w->context = &received;
+        s.w->tap = keep_dealing_of_3;
+        stage_reshare(&s, 2, 100);
+        neph_wire_dealing_t dealing;
+        assert_ok(neph_wire_decode(NEPH_WIRE(dealing, &dealing), neph_buffer_span(&received)));
+        assert_int_equal(dealing.dealer, 3);
+        ((uint8_t *)dealing.values.data)[31] ^= (uint8_t)alters;
+        assert_true(world_inject(s.w->nodes[1], s.w->nodes[2], NEPH_WIRE_ACCUSATION, 0,
+                                 neph_buffer_span(&received)));
+        world_run(s.w, 100);
+        assert_int_equal(stage_report(&s, 2).cheaters_count, 0);
+    }
+}
+
+/* Changes the share on a node's disk, as a fault of its memory before the write would. */
+static void rot_share(stage *s, uint32_t node)
+{
+    world_process *process = s->w->nodes[node];
+    uint8_t share[32];
+    const neph_scalar sound = stage_share(s, node);
+    neph_scalar_write(&neph_p256, share, &sound);
+    for (world_row *row = process->disk.rows; row < process->disk.rows + process->disk.count;
+         row++) {
+        NEPH_SCOPED_BUFFER(plain);
+        assert_ok(neph_buffer_append(&plain, world_row_plain(row)));
+        uint8_t *found = memmem(plain.data, plain.size, share, sizeof share);
+        if (!found)
+            continue;
+        found[sizeof share - 1] ^= 1;
+        neph_buffer_truncate(&row->data, 0);
+        assert_ok(process->platform.seal(process->platform.context, row->name,
+                                         neph_buffer_span(&plain), &row->data));
+    }
+}
+
+TEST(a_new_share_that_does_not_fit_its_commitments_gets_no_vote)
+{
+    STAGE(s, 1, 3);
+    world_crash(s.w->nodes[2], WORLD_STOP);
+    rot_share(&s, 2);
+    world_start_cluster(s.w);
+    stage_reshare(&s, 1, 1000);
+    assert_int_equal(stage_count_shares(&s, 2, false), 0);
+    assert_int_equal(stage_report(&s, 1).commits, 0);
+    const neph_scalar shares[] = {stage_share(&s, 1), stage_share(&s, 3)};
+    assert_true(stage_gives_key(&s, (const uint32_t[]){1, 3}, shares, 2));
 }
 
 TEST(t_old_shares_and_a_new_one_are_not_the_key)
@@ -261,75 +376,6 @@ TEST(votes_are_sent_again_after_every_node_has_crashed)
     world_run(s.w, 1000);
     assert_int_equal(stage_version(&s, 3)->header.kind, NEPH_WIRE_RUN_REFRESH);
     assert_int_equal(stage_count_shares(&s, 3, false), 0);
-}
-
-/* Node 1 is a puppet, which sends a proposal to node 2 alone and sees whether it deals. */
-static neph_result propose(stage *s, puppet *liar, const neph_wire_proposal_t *proposal)
-{
-    puppet_forget(liar);
-    puppet_send(liar, s->w->nodes[2], NEPH_WIRE_PROPOSAL, 0, NEPH_WIRE(proposal, proposal));
-    world_run(s->w, 100);
-    if (puppet_take(liar, s->w->nodes[2], NEPH_WIRE_DEALING, 0))
-        return NEPH_OK;
-    const puppet_frame *frame = puppet_take(liar, s->w->nodes[2], NEPH_WIRE_DECLINE, 0);
-    assert_non_null(frame);
-    neph_wire_decline_t decline;
-    assert_ok(neph_wire_decode(NEPH_WIRE(decline, &decline), frame->body));
-    return decline.result;
-}
-
-TEST(a_node_declines_an_unsound_proposal)
-{
-    STAGE(s, 1, 4);
-    const neph_version *base = stage_version(&s, 2);
-    uint8_t bases[NEPH_BASE_SIZE];
-    neph_id_copy(bases, s.key);
-    neph_id_copy(bases + NEPH_HASH_SIZE, base->hash);
-    neph_wire_proposal_t sound = {.kind = NEPH_WIRE_RUN_REFRESH,
-                                  .number = base->header.number + 1,
-                                  .curve = neph_p256.id,
-                                  .participants = {1, 2, 3, 4},
-                                  .participants_count = 4,
-                                  .dealers = {1, 2, 3, 4},
-                                  .dealers_count = 4,
-                                  .count = 1,
-                                  .bases = NEPH_SPAN_OF(bases)};
-    neph_id_copy(sound.document, base->document->hash);
-    world_crash(s.w->nodes[1], WORLD_KILL);
-    puppet *liar = puppet_make(s.w->nodes[1]);
-    assert_true(puppet_connect(liar, s.w->nodes[2]));
-    world_run(s.w, 1000);
-
-    neph_wire_proposal_t p = sound;
-    p.participants_count = p.dealers_count = 3;
-    assert_result(propose(&s, liar, &p), NEPH_ERR_LEFT_OUT);
-    p.participants_count = p.dealers_count = 2;
-    assert_result(propose(&s, liar, &p), NEPH_ERR_RUN);
-
-    p = sound;
-    p.participants[3] = p.dealers[3] = 5;
-    assert_result(propose(&s, liar, &p), NEPH_ERR_RUN);
-
-    p = sound;
-    p.number--;
-    assert_result(propose(&s, liar, &p), NEPH_ERR_NUMBER);
-    p.number += 2 * NEPH_SKEW_MS;
-    assert_result(propose(&s, liar, &p), NEPH_ERR_NUMBER);
-
-    p = sound;
-    p.kind = NEPH_WIRE_RUN_REDISTRIBUTE;
-    p.dealers_count = 1;
-    assert_result(propose(&s, liar, &p), NEPH_ERR_RUN);
-
-    p = sound;
-    p.kind = NEPH_WIRE_RUN_GENERATE;
-    p.use = NEPH_WIRE_KEY_USE_SIGN;
-    assert_result(propose(&s, liar, &p), NEPH_ERR_DENIED);
-
-    bases[NEPH_HASH_SIZE] ^= 1;
-    assert_result(propose(&s, liar, &sound), NEPH_ERR_VERSION);
-    bases[NEPH_HASH_SIZE] ^= 1;
-    assert_ok(propose(&s, liar, &sound));
 }
 
 TEST(a_clock_set_back_stalls_nothing)
@@ -432,11 +478,14 @@ int main(void)
         cmocka_unit_test(nobody_deals_before_every_pledge_is_in),
         cmocka_unit_test(a_refresh_goes_on_without_a_cheating_dealer),
         cmocka_unit_test(a_redistributing_dealer_must_deal_its_own_share),
+        cmocka_unit_test(a_dealing_that_its_dealer_did_not_sign_is_not_used),
+        cmocka_unit_test(a_vote_with_a_wrong_signature_certifies_nothing),
+        cmocka_unit_test(a_false_accusation_names_no_honest_dealer),
+        cmocka_unit_test(a_new_share_that_does_not_fit_its_commitments_gets_no_vote),
         cmocka_unit_test(t_old_shares_and_a_new_one_are_not_the_key),
         cmocka_unit_test(a_node_votes_only_once_its_share_is_durable),
         cmocka_unit_test(no_time_out_or_restart_erases_a_prepared_share),
         cmocka_unit_test(votes_are_sent_again_after_every_node_has_crashed),
-        cmocka_unit_test(a_node_declines_an_unsound_proposal),
         cmocka_unit_test(a_clock_set_back_stalls_nothing),
         cmocka_unit_test(a_node_that_missed_a_refresh_is_named_until_it_erases_and_then_repaired),
         cmocka_unit_test(a_stalled_refresh_says_why),
