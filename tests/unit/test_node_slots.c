@@ -74,6 +74,18 @@ TEST(a_forged_request_is_refused)
     assert_result(ask(&r, 1, 3), NEPH_ERR_MAC);
 }
 
+TEST(every_byte_of_a_mac_counts)
+{
+    STAGE(s, 1, 3);
+    ROGUE(r, &s);
+    rogue_order(&r);
+    for (size_t i = 0; i < NEPH_MAC_SIZE; i++) {
+        neph_wire_ask_partial_t question = rogue_question(&r, 1, 0);
+        question.mac[i] ^= 1;
+        assert_result(rogue_ask(&r, 1, &question, NULL), NEPH_ERR_MAC);
+    }
+}
+
 TEST(a_request_must_expire_within_the_next_minute)
 {
     STAGE(s, 1, 3);
@@ -207,6 +219,7 @@ int main(void)
         cmocka_unit_test(a_slot_is_answered_once),
         cmocka_unit_test(a_wrong_nonce_polynomial_is_refused_and_spends_the_slot),
         cmocka_unit_test(a_forged_request_is_refused),
+        cmocka_unit_test(every_byte_of_a_mac_counts),
         cmocka_unit_test(a_request_must_expire_within_the_next_minute),
         cmocka_unit_test(a_quorum_is_exactly_2t_plus_1_members),
         cmocka_unit_test(a_combiner_cannot_fill_a_node_with_slots),

@@ -159,6 +159,17 @@ TEST(generation_and_refresh_keep_every_key)
     }
 }
 
+/* More keys than one draw from the generator covers. */
+TEST(no_two_keys_of_a_dealing_have_a_coefficient_in_common)
+{
+    static sharing dealt;
+    const neph_span points = deal(&dealt, (neph_feldman){&neph_p256, 2, MAX_KEYS, false}, NULL);
+    const size_t size = neph_p256.point_size;
+    for (size_t n = 0; n < points.size / size; n++)
+        for (size_t earlier = 0; earlier < n; earlier++)
+            assert_memory_not_equal(points.data + n * size, points.data + earlier * size, size);
+}
+
 TEST(redistribution_changes_the_threshold_and_keeps_the_keys)
 {
     static sharing base, dealt[NODES], moved;
@@ -293,6 +304,38 @@ static void assert_proof_binds(const neph_ecdh *ecdh, uint8_t *answer, neph_span
     assert_result(neph_ecdh_check(ecdh, span, share), NEPH_ERR_SIGNATURE);
 }
 
+/* The nonce of a proof, u = z + c*d, when the generator starts from this seed. */
+static neph_scalar nonce_of_proof(uint64_t seed, uint64_t share, const char *request)
+{
+    const neph_curve *curve = &neph_p256;
+    static const uint8_t cluster[NEPH_HASH_SIZE] = {1};
+    uint8_t peer[NEPH_MAX_POINT_SIZE], answer[NEPH_MAX_ECDH_ANSWER_SIZE];
+    neph_scalar d, proof[2];
+    neph_scalar_of_integer(curve, &d, 7);
+    openssl_multiply(curve, peer, &d, NULL);
+    neph_scalar_of_integer(curve, &d, share);
+    seeded repeating;
+    seeded_init(&repeating, seed);
+    const neph_ecdh ecdh = {curve, cluster, NEPH_SPAN(peer, curve->point_size),
+                            neph_span_of_text(request)};
+    assert_ok(neph_ecdh_answer(&ecdh, answer, &d, &repeating.random));
+    assert_ok(neph_scalars_read(curve, proof, 2,
+                                NEPH_SPAN(answer + curve->point_size, 2 * curve->scalar_size)));
+    neph_scalar_add_product(curve, &proof[1], &proof[0], &d);
+    return proof[1];
+}
+
+/* Whoever can guess it, or sees it under two challenges, has the share. */
+TEST(the_nonce_of_a_proof_depends_on_the_generator_the_share_and_the_request)
+{
+    const neph_scalar u = nonce_of_proof(1, 2, "a"), same = nonce_of_proof(1, 2, "a");
+    const neph_scalar others[] = {nonce_of_proof(9, 2, "a"), nonce_of_proof(1, 9, "a"),
+                                  nonce_of_proof(1, 2, "z")};
+    assert_true(neph_scalar_equal(&u, &same));
+    for (size_t n = 0; n < NEPH_COUNT(others); n++)
+        assert_false(neph_scalar_equal(&u, &others[n]));
+}
+
 TEST(key_agreement_matches_the_peers_side)
 {
     static sharing key;
@@ -332,10 +375,12 @@ int main(void)
         cmocka_unit_test(curves_are_found_by_id_and_by_name),
         cmocka_unit_test(a_point_has_one_encoding_and_a_bad_one_leaves_the_error_queue_alone),
         cmocka_unit_test(generation_and_refresh_keep_every_key),
+        cmocka_unit_test(no_two_keys_of_a_dealing_have_a_coefficient_in_common),
         cmocka_unit_test(redistribution_changes_the_threshold_and_keeps_the_keys),
         cmocka_unit_test(bad_dealings_are_refused),
         cmocka_unit_test(commitments_that_cancel_are_handled),
         cmocka_unit_test(derivation_matches_the_first_test_vector_of_bip32),
+        cmocka_unit_test(the_nonce_of_a_proof_depends_on_the_generator_the_share_and_the_request),
         cmocka_unit_test(key_agreement_matches_the_peers_side),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -263,6 +263,35 @@ TEST(masks_are_sharings_of_zero_of_full_degree_and_never_repeat)
     batch_free(b);
 }
 
+/* A signature verifies without the masks too, so only this shows that they are there. With k zero,
+ * v_i is b_i, and s_i is c_i + h*c'_i. */
+TEST(each_answer_carries_its_masks_and_h_is_not_delta)
+{
+    const neph_curve *curve = &neph_p256;
+    batch *b = small_batch(curve, 1);
+    const neph_binding binding = binding_of(b, 0, NEPH_SPAN_OF(some_digest));
+    neph_slot slot = b->slots[0][0];
+    neph_partial masks, unmasked;
+    neph_scalar_wipe(&b->slots[0][0].k);
+    assert_ok(answer(b, 0, 0, &masks, &binding));
+    assert_true(neph_scalar_equal(&masks.v, &slot.b));
+
+    neph_scalar h, inverse;
+    neph_scalar_subtract(curve, &h, &masks.s, &slot.c);
+    neph_scalar_invert_var(curve, &inverse, &slot.c_prime);
+    neph_scalar_multiply(curve, &h, &h, &inverse);
+    assert_false(neph_scalar_is_zero(&h));
+
+    /* With k one, and a and b zero, v_i is delta. */
+    neph_scalar_of_integer(curve, &slot.k, 1);
+    neph_scalar_wipe(&slot.a);
+    neph_scalar_wipe(&slot.b);
+    b->slots[0][0] = slot;
+    assert_ok(answer(b, 0, 0, &unmasked, &binding));
+    assert_false(neph_scalar_equal(&unmasked.v, &h));
+    batch_free(b);
+}
+
 /* With k and c zero, s_i is h*c'_i, so both h and delta show. */
 TEST(every_input_of_the_binding_changes_h_and_delta)
 {
@@ -464,6 +493,7 @@ int main(void)
         cmocka_unit_test(digests_of_all_zeros_and_all_ones_sign),
         cmocka_unit_test(wrong_answers_spoil_no_other_signature_of_a_batch),
         cmocka_unit_test(masks_are_sharings_of_zero_of_full_degree_and_never_repeat),
+        cmocka_unit_test(each_answer_carries_its_masks_and_h_is_not_delta),
         cmocka_unit_test(every_input_of_the_binding_changes_h_and_delta),
         cmocka_unit_test(a_slot_is_spent_by_any_question_and_a_wrong_w_is_refused),
         cmocka_unit_test(a_w_that_is_infinite_at_zero_is_answered),
