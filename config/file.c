@@ -108,6 +108,16 @@ static bool write_all(int file, neph_span bytes)
     return true;
 }
 
+/* Sandboxes, our own units' among them, forbid even an fchown that would change nothing. */
+static bool take_owner(int file, const struct stat *like)
+{
+    struct stat own;
+    if (like->st_uid == (uid_t)-1)
+        return true;
+    return fstat(file, &own) == 0 && ((own.st_uid == like->st_uid && own.st_gid == like->st_gid) ||
+                                      fchown(file, like->st_uid, like->st_gid) == 0);
+}
+
 /* Writes a draft beside `path`, and gives it the name once it is whole. Unlike rename, link fails
  * when the name is taken. */
 static neph_result publish(const char *path, neph_span bytes, const struct stat *like,
@@ -118,9 +128,8 @@ static neph_result publish(const char *path, neph_span bytes, const struct stat 
     NEPH_CLEANUP(close_descriptor) int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
         return failure(error, "write", path);
-    const bool done = fchown(file, like->st_uid, like->st_gid) == 0 &&
-                      fchmod(file, like->st_mode & 0777) == 0 && write_all(file, bytes) &&
-                      fsync(file) == 0 && name(draft, path) == 0;
+    const bool done = take_owner(file, like) && fchmod(file, like->st_mode & 0777) == 0 &&
+                      write_all(file, bytes) && fsync(file) == 0 && name(draft, path) == 0;
     const neph_result result = done ? NEPH_OK : failure(error, "write", path);
     unlink(draft);
     return done && !sync_name(path) ? failure(error, "write", path) : result;

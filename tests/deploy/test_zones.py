@@ -3,13 +3,11 @@
 import contextlib
 import itertools
 import json
-import shutil
-import subprocess
 import threading
-from pathlib import Path
 
 import pytest
 
+from hosts import new_ssh_key, prepare_hosts, start_namespace
 from network import HUB, Network
 from recipes import examples
 from servers import Nginx
@@ -19,32 +17,16 @@ ZONES = {"node-1": "a", "node-2": "b", "node-3": "c", "node-4": "d",
          "combiner-1": "a", "combiner-2": "b"}
 SPARE = "node-5"
 
-# Each host has its own network and its own disk, and shares the installed files.
-BOOT = """
-ip link set lo up
-mkdir -p /run/sshd
-mount --bind "$1" /var/lib/nephele
-install -d -m 700 -o "nephele-$2" -g "nephele-$2" "/var/lib/nephele/$2"
-exec /usr/sbin/sshd -D -e -o PidFile=none -o UsePAM=no
-"""
-
 
 class Site:
     def __init__(self, folder, stack):
         self.folder, self.network = folder, Network([*ZONES, SPARE])
         for host in [*ZONES, SPARE]:
-            (folder / host).mkdir(mode=0o755)
-            sshd = subprocess.Popen([*self.network.prefix(host), "unshare", "--mount", "sh", "-ec",
-                                     BOOT, "boot", folder / host, host.split("-")[0]],
-                                    stderr=subprocess.DEVNULL)
-            stack.callback(sshd.kill)
-        for host in [*ZONES, SPARE]:
-            wait_until(lambda: run("ssh", self.login(host), "true", check=False).returncode == 0,
-                       f"SSH on {host}")
+            start_namespace(self.network, host, folder / host, stack)
         self.env = {"HOME": folder, "NEPHELE_CONFIG": folder / "nephele/client.conf"}
 
     def login(self, host):
-        return f"keeper@{self.network.address(host)}"
+        return f"admin@{self.network.address(host)}"
 
     def write_hosts(self, zones):
         hosts = [{"name": host, "role": host.split("-")[0], "zone": zone, "ssh": self.login(host),
@@ -68,28 +50,12 @@ class Site:
                           if (ZONES.get(a) == zone) != (ZONES.get(b) == zone)])
 
 
-def let_in(folder):
-    """An account with sudo on every host, as a cloud's image has one."""
-    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
-    run("useradd", "--create-home", "--home-dir", "/var/keeper", "--password", "*", "keeper")
-    run("install", "-D", "-m", "644", folder / "key.pub", "/var/keeper/.ssh/authorized_keys")
-    Path("/etc/sudoers.d/keeper").write_text("Defaults !fqdn\nkeeper ALL=(ALL) NOPASSWD: ALL\n")
-    Path("/etc/ssh/ssh_config").write_text(
-        f"IdentityFile {folder}/key\nIdentitiesOnly yes\nIdentityAgent none\nBatchMode yes\n"
-        f"UserKnownHostsFile {folder}/known\nStrictHostKeyChecking accept-new\nLogLevel error\n")
-    shutil.copy(Path(__file__).with_name("systemctl"), "/usr/local/bin")
-
-
 @pytest.fixture(scope="module")
 def site(package, tools, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    run("dpkg", "--install", package, *tools.glob("ssh/*.deb"), timeout=300,
-        env={"DEBIAN_FRONTEND": "noninteractive"})
-    let_in(folder)
+    prepare_hosts(package, tools, new_ssh_key(folder / "key"))
     with contextlib.ExitStack() as stack:
-        Path("/var/lib/nephele").chmod(0o755)
-        made = Site(folder, stack)
-        yield made
+        yield Site(folder, stack)
 
 
 @pytest.fixture(scope="module")
@@ -166,3 +132,4 @@ def test_a_node_is_replaced_as_the_manual_says(site, nginx):
         wait_until(site.is_whole, "the new node")
     assert [node["id"] for node in site.status()["nodes"]] == [1, 3, 4, 5]
     assert (site.folder / SPARE / "node/state/store.db").exists()
+    assert "Document 2:" in site.shell("nephele cluster show combiner-1/combiner/cluster").stdout
