@@ -66,9 +66,10 @@ resource "aws_instance" "host" {
     http_tokens = "required"
   }
 
-  # Or a new image or package would take every node down at once. Replace them one at a time.
+  # Or a new image or package, or public addresses given by hand, would take every node down at
+  # once. Replace them one at a time.
   lifecycle {
-    ignore_changes = [ami, user_data, key_name]
+    ignore_changes = [ami, user_data, key_name, associate_public_ip_address]
   }
 }
 
