@@ -1,5 +1,6 @@
 # The tests of tests/deploy/. `make test` runs those of the package; `make test-deploy` also those
-# of Terraform, whose tools take 2 GB. They run in namespaces that have no way out.
+# of Terraform, whose tools take 3 GB. They run in namespaces that have no way out; test_aws.py lays
+# out a network of its own, and so gets fresh ones.
 
 DEPLOY_TOOLS ?= $(abspath $(BUILD))/tools
 DEPLOY_TESTS = NEPHELE_BUILD=$(abspath $(BUILD)) NEPHELE_TOOLS=$(DEPLOY_TOOLS) \
@@ -11,7 +12,8 @@ SUITES += test-package
 test-deploy: deps
 	@$(MAKE) --no-print-directory $(JOBS) all deb
 	@tests/deploy/tools all $(DEPLOY_TOOLS)
-	$(DEPLOY_TESTS) tests/deploy
+	$(DEPLOY_TESTS) tests/deploy --ignore tests/deploy/test_aws.py
+	$(DEPLOY_TESTS) tests/deploy/test_aws.py
 
 ifeq ($(shell unshare --net --mount --pid --fork true 2>/dev/null && echo allowed),allowed)
 test-package: all deb

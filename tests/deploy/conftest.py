@@ -1,6 +1,7 @@
 """A copy of this machine to install into. Run these tests by `make test-deploy`."""
 
 import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import BUILD, run  # noqa: E402
+from support import BUILD, ROOT, run  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,3 +48,27 @@ def installed(package):
     run("dpkg", "--install", package)
     yield
     run("dpkg", "--purge", "nephele")
+
+
+@pytest.fixture(scope="module")
+def modules(tmp_path_factory):
+    return shutil.copytree(ROOT / "deploy/terraform",
+                           tmp_path_factory.mktemp("tofu") / "deploy/terraform", symlinks=True)
+
+
+@pytest.fixture(scope="module")
+def tofu(tools, modules):
+    """Runs it in a folder of the modules, with providers from the disk and dummy credentials."""
+    settings = modules.with_name("settings")
+    mirrors = "".join(f'filesystem_mirror {{\n path = "{tools}/tofu/{folder}"\n}}\n'
+                      for folder in ("mirror", "plugins"))
+    settings.write_text(f"provider_installation {{\n{mirrors}}}\n")
+    env = {"TF_CLI_CONFIG_FILE": settings, "CHECKPOINT_DISABLE": 1, "HOME": modules.parent,
+           "AWS_EC2_METADATA_DISABLED": "true", "AWS_ACCESS_KEY_ID": "test",
+           "AWS_SECRET_ACCESS_KEY": "test"}
+
+    def call(folder, *words, program=tools / "tofu/bin/tofu"):
+        return run(program, f"-chdir={modules / folder}", *words, timeout=900, env=env)
+
+    call.env = env
+    return call
