@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from recipes import examples, shell
 from support import Cluster, Load, assert_refused, free_port, run, wait_until
 
 
@@ -237,7 +238,8 @@ def test_a_fork_is_healed(make_cluster, tmp_path):
         daemon.start()
 
     wait_until(lambda: show(cluster)["forked"], "the fork to be seen")
-    assert "joins that branch" in change(cluster, "--heal").stdout
+    healing, = examples("membership.md", "Forks")
+    assert "joins that branch" in shell(healing, tmp_path, cluster.env).stdout
     healed = show(cluster)
     assert (healed["version"], healed["forked"]) == (3, False)
     cluster.wait_until_current()

@@ -7,6 +7,7 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from recipes import examples, shell
 from sgx import measurement, needs_sdk, sign_image
 from support import BUILD, LIB, ROOT, assert_refused, run
 
@@ -70,6 +71,13 @@ def test_a_third_party_verifies_saved_evidence(cluster, tmp_path):
     stranger = cluster.new_client(tmp_path / "stranger")[1]
     saved.write_text(re.sub(r"identity = \w+", f"identity = {stranger}", genuine))
     assert_refused(verify("--cluster", cluster.file), "no node's")
+
+
+def test_the_manuals_examples_run(make_cluster, tmp_path):
+    cluster = make_cluster(backend="sgx-sim", nodes=3)
+    allow(tmp_path / "allowlist", IMAGE)
+    script = examples("sgx.md", "Setting up")[-1] + examples("sgx.md", "Who verifies")[0]
+    assert shell(script, tmp_path, cluster.env).stdout.count(" is accepted") == 5
 
 
 def test_a_rolling_upgrade_keeps_the_keys_and_closes_the_way_back(make_cluster, tmp_path):

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from recipes import examples, shell
 from support import BUILD, assert_refused, run, set_setting, wait_until
 
 
@@ -203,7 +204,8 @@ def test_keys_without_a_name_are_shown_and_adopted(make_cluster):
     cluster.node(4).kill()
     assert_refused(cluster.run("key", "adopt", check=False), "node 4")
     cluster.up().wait_until_current()
-    names = re.findall(r'"(unnamed-[0-9a-f]{16})"', cluster.run("key", "adopt").stdout)
+    adopted = shell(examples("keys.md", "Keys without a name")[0], cluster.folder, cluster.env)
+    names = re.findall(r'"(unnamed-[0-9a-f]{16})"', adopted.stdout)
     assert len(names) == 3
     assert [key["name"] for key in cluster.json("key", "list")] == [*sorted(names), "web"]
     assert cluster.status()["keys_without_name"] == 0
