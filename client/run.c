@@ -5,7 +5,7 @@
 #include "client/session.h"
 #include "client/verdict.h"
 
-/* How long the last participants may take to store a certificate that one has shown. */
+/* How long the last participants may take to store a certificate that t + 1 have shown. */
 #define LINGER_MS 1000
 /* How long the last may take to say why an attempt failed, once an honest one has. */
 #define PLEA_MS 200
@@ -25,9 +25,9 @@ typedef struct run {
     /* Of the attempt in progress. */
     neph_wire_proposal_t proposal;
     neph_attempt attempt;
-    bool has_key[NEPH_MAX_NODES], finished[NEPH_MAX_NODES], has_certificate[NEPH_MAX_NODES];
+    bool has_key[NEPH_MAX_NODES], finished[NEPH_MAX_NODES];
     neph_plea pleas[NEPH_MAX_NODES];
-    size_t key_count, finished_count, plea_count;
+    size_t key_count, finished_count, plea_count, committed_count;
     neph_version *version;
     neph_error unattested; /* why a node was left out, if its evidence was the cause */
     neph_error *error;
@@ -36,8 +36,7 @@ typedef struct run {
 static void run_free(run *r)
 {
     neph_buffer_free(&r->labels);
-    if (r->version)
-        neph_version_free(r->version);
+    neph_version_free(r->version);
 }
 
 static neph_result list_labels(run *r)
@@ -127,9 +126,9 @@ static neph_result propose(run *r)
                          neph_buffer_span(&encoded)));
     r->attempt.proposal = &r->proposal;
     r->attempt.tag = neph_session_tags(session, 1);
-    r->key_count = r->finished_count = r->plea_count = 0;
+    r->key_count = r->finished_count = r->plea_count = r->committed_count = 0;
     for (size_t i = 0; i < r->proposal.participants_count; i++) {
-        r->has_key[i] = r->finished[i] = r->has_certificate[i] = false;
+        r->has_key[i] = r->finished[i] = false;
         neph_party_send_bytes(r->attempt.parties[i], NEPH_WIRE_PROPOSAL, r->attempt.tag,
                               neph_buffer_span(&encoded));
     }
@@ -169,6 +168,17 @@ static bool leaves_match(const run *r, const neph_version *version)
     return true;
 }
 
+/* A liar can keep its vote to itself and show the certificate to us alone, while the others wait.
+ */
+static void pass_certificate_on(const run *r)
+{
+    const neph_wire_certificate_t certificate = neph_version_certificate(r->version);
+    for (size_t i = 0; i < r->proposal.participants_count; i++)
+        if (!r->finished[i])
+            neph_party_send(r->attempt.parties[i], NEPH_WIRE_CERTIFICATE, 0,
+                            NEPH_WIRE(certificate, &certificate));
+}
+
 static neph_result take_certificate(run *r, neph_span body)
 {
     neph_wire_certificate_t certificate;
@@ -180,11 +190,13 @@ static neph_result take_certificate(run *r, neph_span body)
     const neph_result result = leaves_match(r, version)
                                    ? neph_version_certify(version, certificate.signatures)
                                    : NEPH_ERR_RUN;
-    if (result == NEPH_OK)
-        r->version = version;
-    else
+    if (result != NEPH_OK) {
         neph_version_free(version);
-    return result;
+        return result;
+    }
+    r->version = version;
+    pass_certificate_on(r);
+    return NEPH_OK;
 }
 
 static neph_result take_run_key(run *r, size_t index, neph_span body)
@@ -201,11 +213,14 @@ static neph_result take_run_key(run *r, size_t index, neph_span body)
     return r->dealer->deal(r->dealer->context, &r->attempt, r->error);
 }
 
-/* A participant's last word in an attempt that has no certificate yet. */
+/* A participant's last word in an attempt. */
 static void take_outcome(run *r, const neph_party *party, const neph_frame *frame)
 {
-    if (frame->type == NEPH_WIRE_CERTIFICATE && take_certificate(r, frame->body) == NEPH_OK)
+    if (frame->type == NEPH_WIRE_CERTIFICATE &&
+        (r->version || take_certificate(r, frame->body) == NEPH_OK)) {
+        r->committed_count++;
         return;
+    }
     neph_plea *plea = &r->pleas[r->plea_count++];
     *plea = (neph_plea){
         .node = party->node,
@@ -223,23 +238,13 @@ static void take_outcome(run *r, const neph_party *party, const neph_frame *fram
     }
 }
 
-/* One refusal ends nothing: its sender may be lying, and the run go on to a certificate. */
-/* A liar can keep its vote to itself, and show the certificate to us alone. The others would then
- * never commit the key. They get it ahead of the key's name, so their receipts for that cover it.
- */
-static void pass_certificate_on(const run *r)
-{
-    const neph_wire_certificate_t certificate = neph_version_certificate(r->version);
-    for (size_t i = 0; i < r->proposal.participants_count; i++)
-        if (!r->has_certificate[i])
-            neph_party_send(r->attempt.parties[i], NEPH_WIRE_CERTIFICATE, 0,
-                            NEPH_WIRE(certificate, &certificate));
-}
-
+/* One refusal ends nothing: its sender may be lying, and the run go on to a certificate. Nor does
+ * one certificate: it takes t + 1 to know that an honest node has it on its disk. Without that, a
+ * name would be bound to a key that is there only as long as a liar pleases. */
 static neph_result attempt(run *r)
 {
     NEPH_TRY(propose(r));
-    const size_t count = r->proposal.participants_count;
+    const size_t count = r->proposal.participants_count, t = r->attempt.document->body.threshold;
     for (uint64_t until = r->deadline_ms; r->finished_count < count;) {
         neph_frame frame;
         neph_party *party = neph_session_await(r->session, until, &frame);
@@ -255,16 +260,15 @@ static neph_result attempt(run *r)
         }
         r->finished[index] = true;
         r->finished_count++;
-        r->has_certificate[index] = frame.type == NEPH_WIRE_CERTIFICATE;
-        if (r->version)
-            continue;
         take_outcome(r, party, &frame);
-        if (r->version || r->plea_count > r->attempt.document->body.threshold)
+        if (r->committed_count > t || r->plea_count > t)
             until = neph_sooner(until, neph_steady_ms() + (r->version ? LINGER_MS : PLEA_MS));
     }
-    if (r->version)
-        pass_certificate_on(r);
-    if (!r->version && r->plea_count == 0)
+    if (r->committed_count > t)
+        return NEPH_OK;
+    neph_version_free(r->version);
+    r->version = NULL;
+    if (r->plea_count == 0)
         return NEPH_FAIL(r->error, NEPH_ERR_TIMEOUT,
                          "the nodes did not finish within the time-out; see \"nephele status\"");
     return NEPH_OK;

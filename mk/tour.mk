@@ -40,6 +40,9 @@ $(BUILD)/tests/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c) $(FUZZ_INPUTS)
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $(call wraps,$(FUZZ_SHARED)) -o $@ $(INPUTS) -lcmocka
 
+$(BUILD)/tests/unit/test_client_runs: $(call objects,$(TOUR))
+$(BUILD)/tests/unit/test_client_runs: private LDFLAGS += $(call wraps,$(TOUR))
+
 TOUR_PROGRAMS := $(BUILD)/tests/allocations $(BUILD)/tests/constant_time
 
 $(TOUR_PROGRAMS): $(BUILD)/tests/%: $(call objects,tests/tour/%.c $(TOUR)) $(TEST_SUPPORT) $(ARCHIVE)

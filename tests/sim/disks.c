@@ -70,6 +70,16 @@ bool sim_holds_below(const sim *s, uint32_t node, const uint8_t *key, const neph
     return false;
 }
 
+bool sim_is_hoarded(const sim *s, const uint8_t *key)
+{
+    for (uint32_t node = 1; node <= SIM_MAX_NODE; node++)
+        EACH_HOLDING (holding, &s->views[node])
+            if (!(s->liars & SIM_NODE(node)) && holding->certified &&
+                index_in(holding->of->version, key) != NEPH_NOT_LISTED)
+                return false;
+    return true;
+}
+
 /* Whether this disk has what allows, and demands, that a share be erased. */
 static bool is_superseded_on(const sim_view *view, const neph_version *version, size_t index)
 {

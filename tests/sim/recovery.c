@@ -27,26 +27,31 @@ static void destroy_orphans(sim *s)
     }
 }
 
-static bool is_orphan(const sim *s, const uint8_t *id)
+/* All zeros for a key that the administrator never heard of. */
+static sim_key story_of(const sim *s, const uint8_t *id)
 {
     for (size_t i = 0; i < s->key_count; i++)
-        if (s->keys[i].orphan && neph_id_equal(s->keys[i].id, id))
-            return true;
-    return false;
+        if (neph_id_equal(s->keys[i].id, id))
+            return s->keys[i];
+    return (sim_key){0};
 }
 
 /* The first of these nodes that is not current, or 0. A member holds the newest version of every
- * key, under the head; a removed node holds nothing. */
+ * key, under the head; a removed node holds nothing. While lies go on, that leaves out a key whose
+ * making failed and whose certificate the liars keep to themselves. */
 static uint32_t find_laggard(const sim *s, sim_nodes nodes)
 {
     for (uint32_t id = 1; id <= SIM_MAX_NODE; id++) {
         neph_cursor at = {0};
         for (const neph_ledger_key *key;
              (nodes & SIM_NODE(id)) && (key = neph_table_next(&s->truth.keys, &at));) {
+            if (s->lie_kinds && !story_of(s, key->id).named && sim_is_hoarded(s, key->id))
+                continue;
             const bool member = sim_members(sim_head(s)) & SIM_NODE(id);
             if (member && !sim_is_destroyed(s, key->id)
                     ? key->version->document != sim_head(s) || !sim_share(s, id, key->id)
-                    : sim_holds_below(s, id, key->id, NULL) && (member || !is_orphan(s, key->id)))
+                    : sim_holds_below(s, id, key->id, NULL) &&
+                          (member || !story_of(s, key->id).orphan))
                 return id;
         }
     }

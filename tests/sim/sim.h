@@ -138,6 +138,8 @@ const sim_holding *sim_holding_of(const sim *s, uint32_t node, const uint8_t *ha
 const neph_scalar *sim_share(const sim *s, uint32_t node, const uint8_t *key);
 /* Whether it holds a share of the key below this version, or for NULL any. */
 bool sim_holds_below(const sim *s, uint32_t node, const uint8_t *key, const neph_version *version);
+/* Whether no honest node has any certificate for the key on its disk. */
+bool sim_is_hoarded(const sim *s, const uint8_t *key);
 bool sim_lists(const neph_buffer *ids, const uint8_t *id);
 bool sim_is_destroyed(const sim *s, const uint8_t *key);
 void sim_disks_free(sim *s);

@@ -70,32 +70,25 @@ static uint64_t propose(puppet *p, const neph_wire_proposal_t *proposal)
     return tag;
 }
 
-/* One certificate is a success; otherwise the first participant's answer counts. */
+/* Certificates from t + 1 participants are a success; otherwise the first other answer counts. */
 static neph_result await_key(puppet *p, const neph_wire_proposal_t *proposal, uint64_t tag,
                              uint8_t key[NEPH_HASH_SIZE])
 {
     world *w = p->process->world;
     const uint64_t by_ms = w->now_ms + PUPPET_PATIENCE_MS;
-    neph_result outcome = NEPH_ERR_QUORUM;
-    NEPH_SCOPED_BUFFER(certificate);
-    bool lacks[NEPH_MAX_NODES] = {0};
+    neph_result failure = NEPH_OK;
+    size_t committed = 0;
     for (size_t i = 0; i < proposal->participants_count; i++) {
         const puppet_frame *frame = answer_by(p, w->nodes[proposal->participants[i]], tag, by_ms);
         neph_result result = expect(frame, NEPH_WIRE_CERTIFICATE);
-        lacks[i] = result != NEPH_OK;
         if (result == NEPH_OK)
             result = key_of_certificate(p, frame->body, key);
-        if (result == NEPH_OK && certificate.size == 0)
-            NEPH_TRY(neph_buffer_append(&certificate, frame->body));
-        if (i == 0 || result == NEPH_OK)
-            outcome = result;
+        committed += result == NEPH_OK;
+        failure = failure == NEPH_OK ? result : failure;
     }
-    /* As the real client does. */
-    for (size_t i = 0; i < proposal->participants_count && certificate.size > 0; i++)
-        if (lacks[i])
-            puppet_send_bytes(p, w->nodes[proposal->participants[i]], NEPH_WIRE_CERTIFICATE, 0,
-                              neph_buffer_span(&certificate));
-    return outcome;
+    if (committed > p->ledger.chain.head->body.threshold)
+        return NEPH_OK;
+    return failure == NEPH_OK ? NEPH_ERR_QUORUM : failure;
 }
 
 neph_result puppet_generate(puppet *p, const char *name, const neph_curve *curve,
