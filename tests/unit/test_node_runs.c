@@ -81,6 +81,15 @@ static void higher_degree(cheat *c, neph_deal *deal)
     another_polynomial(c, deal);
 }
 
+/* The value fits the commitments that are due. */
+static void one_point_too_many(cheat *c, neph_deal *deal)
+{
+    (void)c;
+    uint8_t point[65];
+    memcpy(point, deal->commitments.data, sizeof point);
+    assert_ok(neph_buffer_append(&deal->commitments, NEPH_SPAN_OF(point)));
+}
+
 /* It would change the key. */
 static void constant_term(cheat *c, neph_deal *deal)
 {
@@ -148,8 +157,8 @@ TEST(nobody_deals_before_every_pledge_is_in)
 
 TEST(a_refresh_goes_on_without_a_cheating_dealer)
 {
-    void (*const ways[])(cheat *, neph_deal *) = {wrong_value, higher_degree, constant_term,
-                                                  another_polynomial};
+    void (*const ways[])(cheat *, neph_deal *) = {wrong_value, higher_degree, one_point_too_many,
+                                                  constant_term, another_polynomial};
     for (size_t i = 0; i < NEPH_COUNT(ways); i++) {
         STAGE(s, 1, 4);
         const uint64_t before = stage_version(&s, 2)->header.number;
