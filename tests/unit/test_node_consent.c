@@ -164,22 +164,31 @@ TEST(no_key_is_made_for_a_name_that_is_in_use)
     assert_int_equal(stage_report(&s, 1).keys, 1);
 }
 
+/* Once the first run has begun, no other can. */
 static void delay_dealings(void *context, world_frame *frame)
 {
-    (void)context;
+    bool *begun = context;
+    *begun |= frame->type == NEPH_WIRE_DEALING && frame->from->node != 1;
+    frame->dropped = *begun && frame->type == NEPH_WIRE_PROPOSAL;
     frame->delay_ms = frame->type == NEPH_WIRE_DEALING ? 200 : 0;
 }
 
 TEST(a_run_that_a_new_document_overtakes_prepares_nothing)
 {
     STAGE(s, 1, 3);
+    bool begun = false;
+    s.w->context = &begun;
     s.w->tap = delay_dealings;
-    stage_reshare(&s, 1, 20);
+    stage_reshare(&s, 1, 0);
+    WORLD_RUN_UNTIL(s.w, begun, 1000);
+    assert_true(begun);
     const neph_wire_document_t next = roster_next(s.admin->ledger.chain.head);
     assert_ok(puppet_publish_document(s.admin, &next));
-    world_run(s.w, 5000);
-    assert_int_equal(stage_version(&s, 1)->document->body.version, 2);
-    assert_int_equal(stage_report(&s, 1).commits, 1);
+    world_run(s.w, 1000);
+    for (uint32_t node = 1; node <= 3; node++) {
+        assert_int_equal(stage_count_shares(&s, node, false), 0);
+        assert_int_equal(stage_report(&s, node).commits, 0);
+    }
 }
 
 int main(void)
