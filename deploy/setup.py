@@ -156,9 +156,12 @@ class Setup:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             status = self.status()
-            current = {member["address"] for kind in ("nodes", "combiners")
-                       for member in status.get(kind, []) if member["current"]}
-            if status.get("can_sign") and current >= {host.address for host in hosts}:
+            up = {node["id"] for node in status.get("nodes", []) if node["up"]}
+            # Two that are current may still be waiting to dial each other again.
+            whole = {member["address"] for kind in ("nodes", "combiners")
+                     for member in status.get(kind, []) if member["current"]
+                     and up <= {member.get("id"), *member.get("reachable", [])}}
+            if status.get("can_sign") and whole >= {host.address for host in hosts}:
                 return True
             time.sleep(0.2)
         return False
