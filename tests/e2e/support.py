@@ -160,9 +160,15 @@ class Daemon:
 
     def shares(self):
         """The sealed blobs that hold a node's shares, by the name of their row."""
-        with contextlib.closing(sqlite3.connect(f"file:{self.state}/store.db?mode=ro", 30,
-                                                uri=True)) as store:
-            return dict(store.execute("SELECT name, sealed FROM rows WHERE name LIKE 'version/%'"))
+        def read():
+            # After a failed write, only the node can roll the journal back.
+            with contextlib.closing(sqlite3.connect(f"file:{self.state}/store.db?mode=ro", 30,
+                                                    uri=True)) as store, \
+                    contextlib.suppress(sqlite3.OperationalError):
+                return [dict(store.execute(
+                    "SELECT name, sealed FROM rows WHERE name LIKE 'version/%'"))]
+
+        return wait_until(read, f"the store of {self} to be readable")[0]
 
     def remains_of(self, blobs):
         """The names of those blobs of which any file in the folder still has a piece."""
