@@ -156,17 +156,10 @@ static size_t count_up(const neph_health *health, size_t first, size_t end)
 /* Whether all but the processes that have ended answer, reach each other and are current. */
 static bool is_settled(const neph_health *health, size_t ended)
 {
-    const size_t nodes = count_up(health, 0, health->node_count);
     for (size_t i = 0; i < health->member_count; i++) {
         const neph_member_health *member = &health->members[i];
-        const neph_wire_report_t *report = member->report;
-        if (!report)
-            continue;
-        size_t reached = 0;
-        for (size_t j = 0; j < report->reachable_count; j++)
-            reached += report->reachable[j] != member->node;
-        if (report->starting || reached + (member->node != 0) < nodes ||
-            (member->node && !member->current))
+        if (member->report && (member->report->starting || member->unreached.count > 0 ||
+                               (member->node && !member->current)))
             return false;
     }
     return count_up(health, 0, health->member_count) + ended >= health->member_count;

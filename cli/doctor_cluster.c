@@ -29,24 +29,17 @@ static const char *remedy_for(const neph_member_health *member)
 }
 
 /* Returns whether it reaches every node that is up. */
-static bool examine_links(json_t *findings, const neph_health *health,
-                          const neph_member_health *member)
+static bool examine_links(json_t *findings, const neph_member_health *member)
 {
-    const neph_wire_report_t *report = member->report;
-    neph_node_set missed = {0};
-    for (const neph_member_health *to = health->members; to < health->members + health->node_count;
-         to++)
-        if (to->up && to != member &&
-            neph_ids_find(report->reachable, report->reachable_count, to->node) == NEPH_NOT_LISTED)
-            missed.ids[missed.count++] = to->node;
+    const neph_node_set *missed = &member->unreached;
     char ids[NEPH_IDS_TEXT];
-    if (missed.count > 0)
+    if (missed->count > 0)
         neph_doctor_note(findings, NEPH_BAD, "reachability",
                          "%s has no link to node%s %s: unless one of them has just started, let "
                          "the nodes' port through between them",
-                         title_of(member).text, missed.count == 1 ? "" : "s",
-                         neph_ids_text(ids, missed.ids, missed.count));
-    return missed.count == 0;
+                         title_of(member).text, missed->count == 1 ? "" : "s",
+                         neph_ids_text(ids, missed->ids, missed->count));
+    return missed->count == 0;
 }
 
 static void examine_reach(json_t *findings, const neph_health *health, bool administrator)
@@ -55,7 +48,7 @@ static void examine_reach(json_t *findings, const neph_health *health, bool admi
     for (size_t i = 0; i < health->member_count; i++) {
         const neph_member_health *member = &health->members[i];
         if (member->report) {
-            sound &= examine_links(findings, health, member);
+            sound &= examine_links(findings, member);
         } else if (!member->node || (administrator && !member->up) ||
                    (health->leading && !member->up)) {
             sound = false;

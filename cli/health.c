@@ -122,6 +122,14 @@ static void judge_member(neph_health *health, neph_member_health *member)
     }
 }
 
+static void find_unreached(const neph_health *health, neph_member_health *member)
+{
+    for (const neph_member_health *to = health->members; to < health->members + health->node_count;
+         to++)
+        if (to->up && to != member && !reaches(member->report, to->node))
+            add_ids(&member->unreached, &to->node, 1);
+}
+
 /* While keys move, a new node lacks their shares and is none the less fit for the keys it has. */
 static bool is_fit(const neph_health *health, const neph_member_health *node)
 {
@@ -221,6 +229,8 @@ void neph_health_judge(neph_health *health, neph_session *session)
         if (member->node && !health->first_hand)
             hear_of_node(health, member);
         judge_member(health, member);
+        if (member->report)
+            find_unreached(health, member);
         if (member->node && member->report && member->report->keys_without_share)
             add_ids(&health->behind, &member->node, 1);
     }

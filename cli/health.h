@@ -20,8 +20,9 @@ typedef struct neph_member_health {
     const neph_wire_report_t *report; /* NULL if it gave none */
     bool up;
     bool current;
-    const char *state;  /* "down", "starting", "behind", or "current"; for a combiner "up" */
-    neph_error problem; /* why it is not current; else empty */
+    const char *state;       /* "down", "starting", "behind", or "current"; for a combiner "up" */
+    neph_error problem;      /* why it is not current; else empty */
+    neph_node_set unreached; /* the other nodes that are up, and to which it reports no link */
 } neph_member_health;
 
 /* It borrows from the session. */

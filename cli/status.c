@@ -103,11 +103,12 @@ static const char *unless_empty(const char *text)
     return text[0] ? text : NULL;
 }
 
-static json_t *report_json(const neph_wire_report_t *r)
+static json_t *report_json(const neph_wire_report_t *r, const neph_node_set *unreached)
 {
-    return json_pack("{ss sI sI so sI sI sI sI}", "release", r->release, "document_version",
+    return json_pack("{ss sI sI so so sI sI sI sI}", "release", r->release, "document_version",
                      (json_int_t)r->document_version, "keys", (json_int_t)r->keys, "reachable",
-                     ids_json(r->reachable, r->reachable_count), "clock_ms", (json_int_t)r->wall_ms,
+                     ids_json(r->reachable, r->reachable_count), "unreached",
+                     ids_json(unreached->ids, unreached->count), "clock_ms", (json_int_t)r->wall_ms,
                      "signatures", (json_int_t)r->signatures, "commits", (json_int_t)r->commits,
                      "sent_bytes", (json_int_t)r->sent_bytes);
 }
@@ -134,7 +135,7 @@ static json_t *members_json(const neph_member_health *members, size_t count)
                       "address", m->address, "zone", unless_empty(m->zone), "up", m->up, "current",
                       m->current, "state", m->state, "problem", unless_empty(m->problem.text));
         if (m->report)
-            json_object_update_new(entry, report_json(m->report));
+            json_object_update_new(entry, report_json(m->report, &m->unreached));
         if (m->report && m->node)
             json_object_update_new(entry, node_report_json(m->report));
         json_array_append_new(list, entry);

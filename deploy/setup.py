@@ -156,11 +156,10 @@ class Setup:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             status = self.status()
-            up = {node["id"] for node in status.get("nodes", []) if node["up"]}
             # Two that are current may still be waiting to dial each other again.
             whole = {member["address"] for kind in ("nodes", "combiners")
-                     for member in status.get(kind, []) if member["current"]
-                     and up <= {member.get("id"), *member.get("reachable", [])}}
+                     for member in status.get(kind, [])
+                     if member["current"] and member.get("unreached") == []}
             if status.get("can_sign") and whole >= {host.address for host in hosts}:
                 return True
             time.sleep(0.2)

@@ -122,6 +122,20 @@ def test_cutting_a_zone_off_fails_no_handshake_and_it_catches_up(site, nginx, zo
     assert len({node["keys"] for node in site.status()["nodes"]}) == 1
 
 
+def test_two_nodes_without_a_link_are_named(site, nginx):
+    def unreached():
+        return [node.get("unreached") for node in site.status()["nodes"]]
+
+    site.network.cut([("node-1", "node-2"), ("node-2", "node-1")])
+    try:
+        wait_until(lambda: unreached() == [[2], [1], [], []], "the link to be missed", timeout=60)
+        assert "has no link to node 2" in site.shell("nephele doctor", check=False).stdout
+        assert nginx.fetch().version == "TLSv1.3"
+    finally:
+        site.network.cut([])
+    wait_until(lambda: unreached() == [[]] * 4 and site.is_whole(), "the link", timeout=60)
+
+
 def test_a_node_is_replaced_as_the_manual_says(site, nginx):
     site.write_hosts({SPARE: "b"})
     with visitors(nginx):

@@ -16,8 +16,8 @@ def start_lying(cluster, node, lie, result="DENIED"):
     node.kill()
     node.start(program=BUILD / "tests/programs/lying_node",
                env=os.environ | {"LIE": lie, "RESULT": RESULTS[result]})
-    wait_until(lambda: all(n["up"] and n["state"] != "starting" and len(n["reachable"]) ==
-                           len(cluster.nodes) for n in cluster.status()["nodes"]), "the links")
+    wait_until(lambda: all(n["up"] and n["state"] != "starting" and n["unreached"] == []
+                           for n in cluster.status()["nodes"]), "the links")
 
 
 @pytest.fixture
