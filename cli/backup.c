@@ -56,13 +56,11 @@ static neph_result check_key(uint32_t *sound, neph_opened_backup *opened,
     }
     if ((uint32_t)__builtin_popcount(*sound) > shape.t)
         return NEPH_OK;
-    neph_wire_record_t name;
-    NEPH_TRY(neph_record_body(&name, saved->keys[key]->name));
     return NEPH_FAIL(
         error, NEPH_ERR_DEALING,
         "the backup is of no use: %d of its shares of the key \"%s\" are right, and it "
         "takes %u",
-        __builtin_popcount(*sound), name.name, shape.t + 1);
+        __builtin_popcount(*sound), saved->keys[key]->name->name, shape.t + 1);
 }
 
 static neph_result check_shares(neph_opened_backup *opened, neph_error *error)

@@ -206,14 +206,11 @@ static uint32_t choose_dealers(uint32_t sound, uint32_t t)
     return sound ^ rest;
 }
 
-static neph_result leave_out(restore *r, const neph_ledger_key *key, const char *why)
+static void leave_out(restore *r, const neph_ledger_key *key, const char *why)
 {
-    neph_wire_record_t name;
-    NEPH_TRY(neph_record_body(&name, key->name));
     neph_progress_end();
-    (void)fprintf(stderr, "nephele: warning: left out the key \"%s\": %s\n", name.name, why);
+    (void)fprintf(stderr, "nephele: warning: left out the key \"%s\": %s\n", key->name->name, why);
     r->left_out++;
-    return NEPH_OK;
 }
 
 static neph_result restore_version(restore *r, const neph_saved_version *saved,
@@ -233,7 +230,7 @@ static neph_result restore_version(restore *r, const neph_saved_version *saved,
                 continue;
             const char *why = hindrance(r, saved->keys[key]);
             if (why) {
-                NEPH_TRY(leave_out(r, saved->keys[key], why));
+                leave_out(r, saved->keys[key], why);
                 continue;
             }
             const uint32_t dealers = choose_dealers(sound[key], t);

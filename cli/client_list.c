@@ -18,13 +18,12 @@ static neph_result gather(neph_buffer *sorted, const neph_session *session,
                           neph_wire_record_kind_t kind)
 {
     neph_cursor at = {0};
-    for (neph_wire_record_t it, naming; neph_next_allowing(session, &at, kind, &it);) {
+    for (neph_wire_record_t it; neph_next_allowing(session, &at, kind, &it);) {
         if (kind == NEPH_WIRE_RECORD_GRANT) {
             const neph_ledger_key *key = neph_ledger_key_by_id(&session->ledger, it.key);
             if (!key || !key->name)
                 continue;
-            NEPH_TRY(neph_record_body(&naming, key->name));
-            memcpy(it.name, naming.name, sizeof it.name);
+            (void)snprintf(it.name, sizeof it.name, "%s", key->name->name);
         }
         NEPH_TRY(neph_buffer_append(sorted, NEPH_SPAN(&it, sizeof it)));
     }

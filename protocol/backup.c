@@ -191,13 +191,9 @@ static neph_result read_versions(neph_backup *backup, neph_span items, neph_erro
 static neph_result check_complete(const neph_backup *backup, neph_error *error)
 {
     neph_cursor at = {0};
-    for (const neph_ledger_key *key; (key = neph_table_next(&backup->ledger.keys, &at));) {
-        neph_wire_record_t body;
-        if (!key->name || key->own)
-            continue;
-        NEPH_TRY(neph_record_body(&body, key->name));
-        return DAMAGED("it holds no shares of the key \"%s\"", body.name);
-    }
+    for (const neph_ledger_key *key; (key = neph_table_next(&backup->ledger.keys, &at));)
+        if (key->name && !key->own)
+            return DAMAGED("it holds no shares of the key \"%s\"", key->name->name);
     return NEPH_OK;
 }
 
