@@ -1,10 +1,9 @@
 # Earlier releases, built from the history, for tests/e2e/test_releases.py to run beside this one.
 
-# Each is its name and its commit. A source archive or a shallow clone has none of them.
-RELEASE_COMMITS := 0.1.0=64828cf
-commit_of = $(patsubst $(1)=%,%,$(filter $(1)=%,$(RELEASE_COMMITS)))
-EARLIER_RELEASES := $(foreach pair,$(RELEASE_COMMITS),$(shell \
-    git cat-file -e $(lastword $(subst =, ,$(pair))) 2>/dev/null && echo $(firstword $(subst =, ,$(pair)))))
+# One line for each. A source archive or a shallow clone has none of them.
+COMMIT_OF_0.1.0 := 64828cf
+EARLIER_RELEASES := $(foreach name,$(patsubst COMMIT_OF_%,%,$(filter COMMIT_OF_%,$(.VARIABLES))), \
+    $(shell git cat-file -e $(COMMIT_OF_$(name)) 2>/dev/null && echo $(name)))
 
 e2e-programs: $(EARLIER_RELEASES:%=$(BUILD)/releases/%/built)
 
@@ -12,6 +11,6 @@ e2e-programs: $(EARLIER_RELEASES:%=$(BUILD)/releases/%/built)
 $(BUILD)/releases/%/built: | check-packages
 	@echo "Building release $*"
 	@mkdir -p $(@D)
-	@git archive $(call commit_of,$*) | tar -x -C $(@D)
+	@git archive $(COMMIT_OF_$*) | tar -x -C $(@D)
 	@env -i PATH="$$PATH" make -s -C $(@D) CFLAGS=-O0 >/dev/null
 	@touch $@
