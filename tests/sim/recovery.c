@@ -4,15 +4,22 @@
 /* Longer than nodes hold a time-out against each other. */
 #define RECOVERY_MS 240000
 
+/* For a key that the administrator never heard of, the first free entry, which is all zeros. */
+static size_t story_of(const sim *s, const uint8_t *id)
+{
+    size_t i = 0;
+    while (i < s->key_count && !neph_id_equal(s->keys[i].id, id))
+        i++;
+    return i;
+}
+
 /* A new key whose certificate comes after a holder has retired is an orphan: that node can neither
  * erase its share nor help to move it. Nobody has been promised the key, and it is destroyed. */
 static void destroy_orphans(sim *s)
 {
     for (const neph_ledger_key *key = NULL;
          (key = neph_table_after(&s->truth.keys, key ? key->id : NULL));) {
-        sim_key *known = s->keys;
-        while (known < s->keys + s->key_count && !neph_id_equal(known->id, key->id))
-            known++;
+        sim_key *known = &s->keys[story_of(s, key->id)];
         for (uint32_t id = 1; !known->named && id <= SIM_MAX_NODE; id++)
             if ((s->started & SIM_NODE(id)) && sim_holds_below(s, id, key->id, NULL) &&
                 world_logged(s->w->nodes[id], "never finished"))
@@ -27,15 +34,6 @@ static void destroy_orphans(sim *s)
     }
 }
 
-/* All zeros for a key that the administrator never heard of. */
-static sim_key story_of(const sim *s, const uint8_t *id)
-{
-    for (size_t i = 0; i < s->key_count; i++)
-        if (neph_id_equal(s->keys[i].id, id))
-            return s->keys[i];
-    return (sim_key){0};
-}
-
 /* The first of these nodes that is not current, or 0. A member holds the newest version of every
  * key, under the head; a removed node holds nothing. While lies go on, that leaves out a key whose
  * making failed and whose certificate the liars keep to themselves. */
@@ -45,13 +43,13 @@ static uint32_t find_laggard(const sim *s, sim_nodes nodes)
         neph_cursor at = {0};
         for (const neph_ledger_key *key;
              (nodes & SIM_NODE(id)) && (key = neph_table_next(&s->truth.keys, &at));) {
-            if (s->lie_kinds && !story_of(s, key->id).named && sim_is_hoarded(s, key->id))
+            if (s->lie_kinds && !s->keys[story_of(s, key->id)].named && sim_is_hoarded(s, key->id))
                 continue;
             const bool member = sim_members(sim_head(s)) & SIM_NODE(id);
             if (member && !sim_is_destroyed(s, key->id)
                     ? key->version->document != sim_head(s) || !sim_share(s, id, key->id)
                     : sim_holds_below(s, id, key->id, NULL) &&
-                          (member || !story_of(s, key->id).orphan))
+                          (member || !s->keys[story_of(s, key->id)].orphan))
                 return id;
         }
     }
