@@ -120,10 +120,6 @@ static neph_result read_version(neph_node *node, neph_span bytes)
         return neph_buffer_append(&holding->vote, row.vote);
     if (!neph_version_is_of_cluster_key(holding->version))
         return neph_ledger_load_version(&node->ledger, &row.certificate, NULL);
-    /* Another row may have brought the same roster, in an encoding that a peer chose. */
-    const neph_roster *known = node->ledger.roster;
-    if (known && neph_id_equal(known->version->hash, holding->hash))
-        return NEPH_OK;
     NEPH_SCOPED_BUFFER(roster);
     NEPH_TRY(neph_wire_encode(&roster, NEPH_WIRE(commit_certificate, &row.certificate)));
     return neph_ledger_restore_roster(&node->ledger, neph_buffer_span(&roster), NULL);

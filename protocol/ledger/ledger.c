@@ -71,6 +71,14 @@ static void announce_roster(neph_ledger *ledger, neph_roster *previous)
     neph_roster_free(previous);
 }
 
+/* By its hash, since a peer can encode one roster in many ways. */
+static bool is_same_roster(const neph_roster *held, neph_span encoded)
+{
+    neph_wire_commit_certificate_t offered;
+    return held && neph_wire_decode(NEPH_WIRE(commit_certificate, &offered), encoded) == NEPH_OK &&
+           neph_id_equal(offered.hash, held->version->hash);
+}
+
 static neph_result add_roster(neph_ledger *ledger, neph_span encoded, bool trusted,
                               const neph_roster **added)
 {
@@ -79,9 +87,7 @@ static neph_result add_roster(neph_ledger *ledger, neph_span encoded, bool trust
         *added = NULL;
     NEPH_TRY(neph_roster_read_higher(&higher, previous, &ledger->chain, encoded, trusted));
     if (!higher)
-        return previous && neph_span_equal_var(encoded, neph_buffer_span(&previous->encoded))
-                   ? NEPH_OK
-                   : NEPH_ERR_SUPERSEDED;
+        return is_same_roster(previous, encoded) ? NEPH_OK : NEPH_ERR_SUPERSEDED;
     ledger->roster = higher;
     announce_roster(ledger, previous);
     if (added)

@@ -1,5 +1,6 @@
 /* Pins, rosters and what rests on them, as somebody with old copies of every node might offer them.
  */
+#include <pb_decode.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -414,6 +415,30 @@ TEST(a_link_key_outlives_a_lower_roster_that_omits_it)
     assert_ptr_equal(neph_keyring_entry_key(&keyring), second);
 }
 
+TEST(a_roster_in_another_encoding_is_the_one_that_is_held)
+{
+    rosters_start(r, &ledger, ALICE);
+    SCOPED_DRAFT(draft) = rosters_draft(r, chain, chain->head, 5);
+    assert_ok(rosters_finish(r, &draft, chain));
+
+    /* The first field goes last. */
+    const neph_span usual = neph_buffer_span(&draft.encoded);
+    pb_istream_t rest = pb_istream_from_buffer(usual.data, usual.size);
+    pb_wire_type_t type;
+    assert_true(pb_decode_tag(&rest, &type, &(uint32_t){0}, &(bool){0}));
+    assert_true(pb_skip_field(&rest, type));
+    const size_t first = usual.size - rest.bytes_left;
+    NEPH_SCOPED_BUFFER(reordered);
+    assert_ok(neph_buffer_append(&reordered, NEPH_SPAN(usual.data + first, rest.bytes_left)));
+    assert_ok(neph_buffer_append(&reordered, NEPH_SPAN(usual.data, first)));
+
+    const neph_roster *added;
+    assert_ok(neph_ledger_add_roster(&ledger, neph_buffer_span(&reordered), &added));
+    assert_non_null(added);
+    assert_ok(neph_ledger_restore_roster(&ledger, usual, &added));
+    assert_null(added);
+}
+
 TEST(a_rotation_lists_every_member_with_a_new_key_for_each_participant)
 {
     rosters_start(r, &ledger, ALICE);
@@ -732,6 +757,7 @@ int main(void)
         CASE(a_roster_takes_the_cluster_key_and_no_byte_of_it_can_change),
         CASE(the_votes_of_a_roster_do_not_carry_over_to_other_link_keys_or_voters),
         CASE(a_link_key_outlives_a_lower_roster_that_omits_it),
+        CASE(a_roster_in_another_encoding_is_the_one_that_is_held),
         CASE(a_rotation_lists_every_member_with_a_new_key_for_each_participant),
         CASE(the_highest_roster_is_kept_and_a_later_document_outranks_any_number),
         CASE(a_pin_replaces_the_entry_and_never_counts_beside_an_older_roster),
