@@ -143,7 +143,7 @@ static neph_result take_item(reading *r, neph_vouchers *vouchers, const neph_par
     neph_result result = NEPH_OK;
     neph_wire_commit_certificate_t certificate;
     const neph_record *added;
-    r->lost_vouchers |= vouchers->pending.count > 0 &&
+    r->lost_vouchers |= neph_tallies_count(&vouchers->pending) > 0 &&
                         !neph_id_equal(vouchers->roster, neph_roster_hash_or_zeros(ledger->roster));
     if (frame->type == NEPH_WIRE_RECORD && party->node)
         result = neph_vouchers_add_record(vouchers, ledger, party->node, frame->body,
@@ -201,8 +201,8 @@ static neph_result read_buckets(reading *r, neph_error *error)
     uint64_t deadline = neph_session_deadline(session);
     NEPH_CLEANUP(neph_vouchers_free) neph_vouchers vouchers = {0};
     for (size_t complete = 0, all_buckets = 0;
-         complete < needed ||
-         (vouchers.pending.count > 0 && complete < neph_session_nodes_up(session).count);) {
+         complete < needed || (neph_tallies_count(&vouchers.pending) > 0 &&
+                               complete < neph_session_nodes_up(session).count);) {
         for (size_t i = 0; i < session->party_count; i++)
             if (is_member_node(session, session->parties[i]))
                 ask_for_more(r, session->parties[i]);

@@ -3,20 +3,13 @@
 #include <stdlib.h>
 
 #include "protocol/mesh/link_proof.h"
-#include "protocol/wire/node_set.h"
 
-/* An owner signs at most four records about each key. Only a dishonest node sends more, and then
- * the count starts afresh. */
+/* An owner signs at most four records about each key. Only a dishonest node sends more. */
 #define MAX_PENDING (4 * NEPH_MAX_KEYS)
-
-typedef struct pending_record {
-    uint8_t hash[NEPH_HASH_SIZE];
-    neph_node_set senders;
-} pending_record;
 
 void neph_vouchers_free(neph_vouchers *vouchers)
 {
-    neph_table_free(&vouchers->pending, free);
+    neph_tallies_free(&vouchers->pending);
 }
 
 /* Whether that many nodes could open the cluster key, or any other, as the shares now lie. */
@@ -48,25 +41,20 @@ static bool suffice(const neph_node_set *senders, const neph_ledger *ledger)
     return false;
 }
 
-static neph_result find_pending(pending_record **pending, neph_vouchers *vouchers,
-                                const neph_ledger *ledger, neph_span encoded)
+/* Counts `node` for the record, and gives the record's hash. */
+static neph_result count(uint8_t hash[NEPH_HASH_SIZE], neph_vouchers *vouchers,
+                         const neph_ledger *ledger, uint32_t node, neph_span encoded)
 {
     const uint8_t *roster = neph_roster_hash_or_zeros(ledger->roster);
-    if (!neph_id_equal(vouchers->roster, roster) || vouchers->pending.count >= MAX_PENDING)
+    if (!neph_id_equal(vouchers->roster, roster))
         neph_vouchers_free(vouchers);
     neph_id_copy(vouchers->roster, roster);
 
     neph_record *record;
-    pending_record fresh = {0};
     NEPH_TRY(neph_record_parse(&record, &ledger->chain, encoded, NULL));
-    neph_id_copy(fresh.hash, record->hash);
+    neph_id_copy(hash, record->hash);
     free(record);
-    if ((*pending = neph_table_find(&vouchers->pending, fresh.hash)))
-        return NEPH_OK;
-    NEPH_TRY(neph_table_reserve(&vouchers->pending, fresh.hash, 1));
-    NEPH_REQUIRE(*pending = malloc(sizeof fresh), NEPH_ERR_MEMORY);
-    **pending = fresh;
-    return neph_table_insert(&vouchers->pending, *pending);
+    return neph_tallies_add(&vouchers->pending, MAX_PENDING, hash, node);
 }
 
 neph_result neph_vouchers_add_record(neph_vouchers *vouchers, neph_ledger *ledger, uint32_t node,
@@ -76,16 +64,16 @@ neph_result neph_vouchers_add_record(neph_vouchers *vouchers, neph_ledger *ledge
     const neph_result result =
         neph_ledger_add_record_from(ledger, NEPH_FROM_NODE, encoded, clock_ms, added, error);
     if (result == NEPH_OK && *added)
-        free(neph_table_remove(&vouchers->pending, (*added)->hash));
+        neph_tallies_remove(&vouchers->pending, (*added)->hash);
     if (result != NEPH_ERR_DENIED && result != NEPH_ERR_NAME_IN_USE)
         return result;
 
-    pending_record *pending;
-    NEPH_TRY(find_pending(&pending, vouchers, ledger, encoded));
-    neph_nodes_add(&pending->senders, node);
-    if (!suffice(&pending->senders, ledger))
+    uint8_t hash[NEPH_HASH_SIZE];
+    NEPH_TRY(count(hash, vouchers, ledger, node, encoded));
+    const neph_node_set senders = neph_tallies_find(&vouchers->pending, hash);
+    if (!suffice(&senders, ledger))
         return NEPH_OK;
-    free(neph_table_remove(&vouchers->pending, pending->hash));
+    neph_tallies_remove(&vouchers->pending, hash);
     return neph_ledger_add_record_from(ledger, NEPH_FROM_ENOUGH_NODES, encoded, clock_ms, added,
                                        error);
 }

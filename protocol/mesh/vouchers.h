@@ -9,10 +9,11 @@
 #define NEPH_PROTOCOL_MESH_VOUCHERS_H
 
 #include "protocol/ledger/ledger.h"
+#include "protocol/mesh/tallies.h"
 
 /* All zeros is an empty one. */
 typedef struct neph_vouchers {
-    neph_table pending; /* the records that too few have vouched for so far */
+    neph_tallies pending; /* the records that too few have vouched for so far */
     uint8_t roster[NEPH_HASH_SIZE];
 } neph_vouchers;
 

@@ -7,8 +7,7 @@
 /* A promise is kept until its claim is decided, and an owner can make claims that never are. */
 #define MAX_PROMISES_PER_KEY 8
 
-/* Only a dishonest node causes more. The count then starts afresh, as the others repeat
- * themselves. */
+/* Only a dishonest node causes more. */
 #define MAX_TALLIES 16384
 
 /* A node that catches up may fetch every name that there is, and most get their vouchers soon. */
@@ -28,12 +27,6 @@ typedef struct promise {
     uint64_t repeat_ms; /* and how long to wait then */
 } promise;
 
-/* Who has said what of one claim, this node included. */
-typedef struct claim_tally {
-    uint8_t hash[NEPH_HASH_SIZE];
-    neph_node_set echoed, ready;
-} claim_tally;
-
 static void record_free(neph_record **record)
 {
     free(*record);
@@ -49,7 +42,8 @@ static void promise_free(void *item)
 void neph_promises_free(neph_promises *promises)
 {
     neph_table_free(&promises->given, promise_free);
-    neph_table_free(&promises->tallies, free);
+    neph_tallies_free(&promises->echoed);
+    neph_tallies_free(&promises->ready);
 }
 
 /* Promises */
@@ -78,10 +72,16 @@ static neph_result keep(promise **kept, neph_promises *promises, neph_record **r
     return neph_table_insert(&promises->given, *kept);
 }
 
+static void drop_tallies(neph_promises *promises, const uint8_t *hash)
+{
+    neph_tallies_remove(&promises->echoed, hash);
+    neph_tallies_remove(&promises->ready, hash);
+}
+
 static void forget(neph_promises *promises, promise *it)
 {
     neph_journal_note(promises->context->journal, NEPH_ROW_PROMISE, it->hash);
-    free(neph_table_remove(&promises->tallies, it->hash));
+    drop_tallies(promises, it->hash);
     promise_free(neph_table_remove(&promises->given, it->hash));
 }
 
@@ -177,7 +177,8 @@ static void follow_roster(neph_promises *promises)
     if (neph_id_equal(promises->roster, roster))
         return;
     neph_id_copy(promises->roster, roster);
-    neph_table_free(&promises->tallies, free);
+    neph_tallies_free(&promises->echoed);
+    neph_tallies_free(&promises->ready);
     neph_cursor at = {0};
     for (promise *it; (it = neph_table_next(&promises->given, &at));) {
         it->send_ms = 0;
@@ -185,37 +186,28 @@ static void follow_roster(neph_promises *promises)
     }
 }
 
-static neph_result count(claim_tally **counted, neph_promises *promises, const uint8_t *hash,
-                         uint32_t node, bool is_ready)
+static neph_result count(neph_promises *promises, const uint8_t *hash, uint32_t node, bool is_ready)
 {
-    if (!(*counted = neph_table_find(&promises->tallies, hash))) {
-        if (promises->tallies.count >= MAX_TALLIES)
-            neph_table_free(&promises->tallies, free);
-        NEPH_TRY(neph_table_reserve(&promises->tallies, hash, 1));
-        NEPH_REQUIRE(*counted = calloc(1, sizeof **counted), NEPH_ERR_MEMORY);
-        neph_id_copy((*counted)->hash, hash);
-        NEPH_TRY(neph_table_insert(&promises->tallies, *counted));
-    }
-    neph_nodes_add(&(*counted)->echoed, node);
-    if (is_ready)
-        neph_nodes_add(&(*counted)->ready, node);
-    return NEPH_OK;
+    NEPH_TRY(neph_tallies_add(&promises->echoed, MAX_TALLIES, hash, node));
+    return is_ready ? neph_tallies_add(&promises->ready, MAX_TALLIES, hash, node) : NEPH_OK;
 }
 
-/* Whether more than `times` t of them are members. */
-static bool exceeds(const neph_promises *promises, const neph_node_set *nodes, size_t times)
+/* Whether more than `times` t members are counted for the claim. */
+static bool exceeds(const neph_promises *promises, const neph_tallies *tallies, const uint8_t *hash,
+                    size_t times)
 {
     const neph_document *head = promises->context->ledger->chain.head;
+    const neph_node_set nodes = neph_tallies_find(tallies, hash);
     size_t members = 0;
-    for (size_t i = 0; i < nodes->count; i++)
-        members += neph_document_node(head, nodes->ids[i]) != NULL;
+    for (size_t i = 0; i < nodes.count; i++)
+        members += neph_document_node(head, nodes.ids[i]) != NULL;
     return members > times * head->body.threshold;
 }
 
-static bool calls_for_ready(const neph_promises *promises, const claim_tally *counted)
+static bool calls_for_ready(const neph_promises *promises, const uint8_t *hash)
 {
-    return counted &&
-           (exceeds(promises, &counted->echoed, 2) || exceeds(promises, &counted->ready, 1));
+    return exceeds(promises, &promises->echoed, hash, 2) ||
+           exceeds(promises, &promises->ready, hash, 1);
 }
 
 /* Whether the ledger has the claim, or can never take it. */
@@ -249,12 +241,10 @@ neph_result neph_promises_receive(neph_promises *promises, neph_peer *peer, cons
         return NEPH_OK;
     }
     follow_roster(promises);
-    claim_tally *counted;
-    NEPH_TRY(
-        count(&counted, promises, record->hash, peer->node, frame->type != NEPH_WIRE_CLAIM_ECHO));
+    NEPH_TRY(count(promises, record->hash, peer->node, frame->type != NEPH_WIRE_CLAIM_ECHO));
     if (neph_promises_find(promises, record->hash))
         return NEPH_OK;
-    if (!calls_for_ready(promises, counted))
+    if (!calls_for_ready(promises, record->hash))
         return echo(promises, NEPH_FROM_NODE, &record, NULL);
     promise *kept;
     NEPH_TRY(neph_record_verify(record, chain, NULL));
@@ -273,7 +263,7 @@ static bool may_echo(neph_promises *promises, const promise *it)
 static void send_if_due(neph_promises *promises, promise *it)
 {
     const neph_resharing_context *context = promises->context;
-    if (!it->is_ready && calls_for_ready(promises, neph_table_find(&promises->tallies, it->hash))) {
+    if (!it->is_ready && calls_for_ready(promises, it->hash)) {
         it->is_ready = true;
         it->send_ms = 0;
         it->repeat_ms = FIRST_REPEAT_MS;
@@ -286,9 +276,7 @@ static void send_if_due(neph_promises *promises, promise *it)
     neph_step_due(context->step, it->send_ms);
     const bool speaks = it->is_ready || may_echo(promises, it);
     it->is_checked = false;
-    claim_tally *counted;
-    if (!speaks ||
-        count(&counted, promises, it->hash, neph_own_node(context), it->is_ready) != NEPH_OK)
+    if (!speaks || count(promises, it->hash, neph_own_node(context), it->is_ready) != NEPH_OK)
         return;
     const neph_wire_document_t *head = &context->ledger->chain.head->body;
     for (size_t i = 0; i < head->nodes_count; i++)
@@ -310,10 +298,9 @@ static bool advance(neph_promises *promises, promise *it)
     /* Twice, since this node's own ECHO may be the one that makes it ready. */
     send_if_due(promises, it);
     send_if_due(promises, it);
-    const claim_tally *counted = neph_table_find(&promises->tallies, it->hash);
-    if (!counted || !exceeds(promises, &counted->ready, 2))
+    if (!exceeds(promises, &promises->ready, it->hash, 2))
         return false;
-    free(neph_table_remove(&promises->tallies, it->hash));
+    drop_tallies(promises, it->hash);
     return neph_mesh_add_agreed(context->mesh, it->record->encoded) == NEPH_OK;
 }
 

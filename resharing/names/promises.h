@@ -12,6 +12,7 @@
 #ifndef NEPH_RESHARING_NAMES_PROMISES_H
 #define NEPH_RESHARING_NAMES_PROMISES_H
 
+#include "protocol/mesh/tallies.h"
 #include "resharing/context.h"
 #include "resharing/quota/quota.h"
 
@@ -20,7 +21,8 @@ typedef struct neph_promises {
     const neph_resharing_context *context;
 
     /* Private. */
-    neph_table given, tallies;
+    neph_table given;
+    neph_tallies echoed, ready;     /* by claim; this node counts too */
     uint8_t roster[NEPH_HASH_SIZE]; /* under which the tallies count */
     neph_quota_memo quota;
 } neph_promises;
