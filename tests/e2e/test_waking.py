@@ -45,6 +45,8 @@ def test_a_node_whose_clocks_jump_apart_starts_afresh(make_cluster, tmp_path, ju
     combiner.wait_for_log("node 1", after=before)
     cluster.wait_until_current()
     cluster.assert_signs("web", public_key)
+    # A killed libfaketime leaves a semaphore, which fails the next faketime with its process id.
+    node.stop()
 
 
 def test_no_request_fails_with_a_rotation_every_second(make_cluster):
