@@ -8,6 +8,7 @@ typedef struct request {
     size_t key;
     uint8_t digest[32];
     bool barred; /* the key was, when it was made */
+    bool in_siege;
     size_t combiner;
     uint64_t complaint;
 } request;
@@ -33,7 +34,8 @@ static void send_request(sim *s, uint64_t tag)
 static void ask(sim *s)
 {
     request asked = {.key = s->besieged ? 0 : sim_roll(s, 0, s->key_count - 1)};
-    s->totals.requests++;
+    asked.in_siege = s->besieged;
+    s->totals.siege_requests += asked.in_siege;
     asked.barred = s->keys[asked.key].barred;
     asked.combiner = sim_chance(s, 20);
     seeded_fill(&s->dice, asked.digest, sizeof asked.digest);
@@ -64,9 +66,9 @@ void sim_load_refused(sim *s, const world_frame *frame)
 {
     SIM_DECODE(refusal, frame);
     const bool is_behind = refusal.result == NEPH_ERR_OLD_ROSTER;
-    if (frame->tag == 0 || !s->besieged)
+    if (frame->tag == 0 || !s->besieged || !request_of(s, frame->tag)->in_siege)
         return;
-    s->totals.requests -= is_behind;
+    s->totals.siege_requests -= is_behind;
     if (!is_behind)
         sim_tell(s, "a request is refused: %s", neph_result_text(refusal.result));
 }
@@ -76,6 +78,7 @@ void sim_load_answered(sim *s, const world_frame *frame)
     if (frame->tag == 0 || frame->tag > s->requests.size / sizeof(request))
         sim_fail(s, "%s sent a signature that nobody asked for", frame->from->name);
     request *asked = request_of(s, frame->tag);
+    const bool is_counted = asked->in_siege && s->besieged;
     const sim_key *key = &s->keys[asked->key];
     const neph_span body = neph_buffer_span(&frame->body);
     if (asked->barred)
@@ -89,7 +92,7 @@ void sim_load_answered(sim *s, const world_frame *frame)
         sim_fail(s, "%s released a signature that does not verify", frame->from->name);
     if (serial && (!right || sim_chance(s, 3))) {
         asked->complaint = serial;
-        s->totals.requests += right;
+        s->totals.siege_requests += right && is_counted;
         MUST(neph_buffer_append(&s->complaints, NEPH_SPAN(&frame->tag, sizeof frame->tag)));
     }
     if (!right)
@@ -100,4 +103,5 @@ void sim_load_answered(sim *s, const world_frame *frame)
     sim_check_unique(s, "one r in two signatures", 0,
                      NEPH_SPAN(outcome.signature.data, outcome.signature.size / 2));
     s->totals.signatures++;
+    s->totals.siege_answers += is_counted;
 }

@@ -35,8 +35,6 @@ static void expect(sim *s, recurring *event, uint64_t mark, const char *what, ui
 
 static void check_answers(sim *s, uint64_t asked, uint64_t answered)
 {
-    s->totals.siege_requests += asked;
-    s->totals.siege_answers += answered;
     if (100 * answered < LEAST_PERCENT_ANSWERED * asked)
         sim_fail(s, "among liars, only %u of %u requests were answered", (unsigned)answered,
                  (unsigned)asked);
@@ -57,7 +55,7 @@ void sim_hold_out(sim *s)
 
     recurring signed_for = {0}, refreshed = {0};
     recurring current[1 + SIM_MAX_NODE] = {{0}}, rotated[1 + SIM_MAX_NODE] = {{0}};
-    const uint64_t asked = s->totals.requests, answered = s->totals.signatures;
+    const uint64_t asked = s->totals.siege_requests, answered = s->totals.siege_answers;
     for (const uint64_t end_ms = s->w->now_ms + SIEGE_MS; s->w->now_ms < end_ms;) {
         world_run(s->w, POLL_MS);
         expect(s, &signed_for, s->totals.signatures, "no request is answered", 0);
@@ -73,7 +71,7 @@ void sim_hold_out(sim *s)
     }
     s->request_gap_ms = 0;
     world_run(s->w, 2000);
-    check_answers(s, s->totals.requests - asked, s->totals.signatures - answered);
+    check_answers(s, s->totals.siege_requests - asked, s->totals.siege_answers - answered);
     s->besieged = false;
 }
 

@@ -102,7 +102,7 @@ typedef struct sim_totals {
     uint64_t steps, virtual_ms, versions, rotations, signatures, documents, readmissions, drops,
         faults, lies;
     uint64_t periods, thefts, copies, forgeries;
-    uint64_t requests, sieges, siege_requests, siege_answers, longest_wait_ms;
+    uint64_t sieges, siege_requests, siege_answers, longest_wait_ms;
     uint64_t findings;
     uint64_t trace;
 } sim_totals;
