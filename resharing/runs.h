@@ -4,7 +4,7 @@
 #define NEPH_RESHARING_RUNS_H
 
 #include "resharing/inbox.h"
-#include "resharing/run.h"
+#include "resharing/run/run.h"
 
 /* Hears how runs fare. */
 typedef struct neph_runs_observer {

@@ -9,7 +9,7 @@
 #include "node/core/requests.h"
 #include "protocol/ledger/limits.h"
 #include "protocol/wire/schemes.h"
-#include "resharing/run.h"
+#include "resharing/run/run.h"
 
 /* After a commit the next prepare waits for a combiner that has signed this recently, for at most
  * this long. Without that, frequent refreshes would erase every batch before it was used. */

@@ -3,7 +3,7 @@
 #ifndef NEPH_RESHARING_QUOTA_QUOTA_H
 #define NEPH_RESHARING_QUOTA_QUOTA_H
 
-#include "resharing/run.h"
+#include "resharing/run/run.h"
 
 /* `others` are the node's runs so far. A proposal beyond the quota is NEPH_ERR_KEY_LIMIT, with
  * `why->key_limit` set, and one beyond the owner's rights NEPH_ERR_DENIED. */

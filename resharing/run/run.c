@@ -1,12 +1,10 @@
-#include "resharing/run.h"
-
-#include <string.h>
+#include "resharing/run/run.h"
 
 #include "base/secret.h"
 #include "protocol/ledger/limits.h"
 #include "protocol/wire/box.h"
 #include "resharing/consent.h"
-#include "resharing/suspects.h"
+#include "resharing/run/run_evidence.h"
 #include "resharing/votes.h"
 
 /* A slice of a run's keys takes about this many multiplications on P-256. A run gets one in each
@@ -25,6 +23,20 @@ neph_wire_refusal_t neph_blame(neph_result result, uint32_t node)
 bool neph_run_is_live(const neph_run *run)
 {
     return run->phase < NEPH_FAILED;
+}
+
+neph_scalar *neph_run_values_from(const neph_run *run, size_t dealer)
+{
+    return run->values.at + dealer * run->terms.shape.keys;
+}
+
+neph_node_set neph_run_unheard(const neph_run *run)
+{
+    if (neph_terms_rotate(&run->terms))
+        return neph_nodes_difference(&run->terms.nodes, &run->exchange.heard);
+    if (neph_terms_generate(&run->terms))
+        return neph_nodes_difference(&run->terms.dealers, &run->pledged);
+    return (neph_node_set){0};
 }
 
 void neph_run_wipe(neph_run *run)
@@ -53,56 +65,6 @@ void neph_run_give_up(neph_run *run, neph_wire_refusal_t why)
 {
     run->declines |= neph_run_is_live(run);
     neph_run_fail(run, why);
-}
-
-void neph_run_complain(const neph_resharing_context *context, neph_run *run, neph_phase phase,
-                       const neph_node_set *nodes)
-{
-    if (!neph_complaints_note(&run->complaints, &run->terms.nodes, neph_own_node(context), phase,
-                              nodes))
-        return;
-    neph_wire_run_complaint_t complaint = {.phase = phase};
-    neph_id_copy(complaint.run, run->terms.id);
-    NEPH_NODES_PUT(complaint.nodes, nodes);
-    neph_send_to_nodes(context, &run->terms.nodes, NEPH_WIRE_RUN_COMPLAINT,
-                       NEPH_WIRE(run_complaint, &complaint));
-}
-
-void neph_run_dispute(const neph_resharing_context *context, const neph_run *run, uint32_t accuser,
-                      uint32_t accused)
-{
-    if (!run->proposer)
-        neph_excuse(context, accused);
-    else if (!run->terms.passed_on)
-        neph_raise_dispute(context, accuser, accused);
-}
-
-/* Fails the run for a dealer against whom there is evidence. The others are not told to give up:
- * they must first see that evidence, in an accusation or in our vote. Under an outdated roster the
- * signature may be a thief's, and proves nothing. */
-static void convict(const neph_resharing_context *context, neph_run *run, uint32_t dealer,
-                    bool common, neph_span proof, const char *deed)
-{
-    if (neph_terms_rest_on(&run->terms, context->ledger))
-        neph_convict(context, dealer, common, proof, deed);
-    neph_run_complain(context, run, NEPH_STARTING, &(neph_node_set){1, {dealer}});
-    neph_run_fail(run, neph_blame(NEPH_ERR_DEALING, dealer));
-}
-
-/* Showing the values costs nothing: without its recipient's vote this run is never certified.
- * Whoever is shown them shows them again, lest a liar convince only some. */
-static neph_result accuse(const neph_resharing_context *context, neph_run *run,
-                          const neph_wire_dealing_t *dealing)
-{
-    NEPH_SCOPED_BUFFER(proof);
-    NEPH_TRY(neph_wire_encode(&proof, NEPH_WIRE(dealing, dealing)));
-    neph_send_to_nodes(context, &run->terms.participants, NEPH_WIRE_ACCUSATION,
-                       NEPH_WIRE(dealing, dealing));
-    convict(context, run, dealing->dealer, true, neph_buffer_span(&proof),
-            dealing->recipient == neph_own_node(context)
-                ? "it signed a dealing that fails its check"
-                : "it signed a dealing, for another node, that fails its check");
-    return NEPH_OK;
 }
 
 /* A large run, above all on P-384, gives each node real work to do between two messages. */
@@ -160,11 +122,6 @@ static neph_result gather_base_shares(neph_secrets *shares, const neph_resharing
     return NEPH_OK;
 }
 
-static neph_scalar *values_from(const neph_run *run, size_t dealer)
-{
-    return run->values.at + dealer * run->terms.shape.keys;
-}
-
 static neph_result keep_dealing(neph_run *run, size_t dealer, const neph_wire_dealing_t *dealing)
 {
     NEPH_TRY(neph_buffer_append(&run->commitments[dealer], dealing->commitments));
@@ -179,8 +136,8 @@ static neph_result keep_own_dealing(neph_run *run, neph_span encoded)
     NEPH_TRY(neph_wire_decode(NEPH_WIRE(dealing, &dealing), encoded));
     const size_t dealer = neph_terms_dealer(&run->terms, dealing.dealer);
     NEPH_TRY(neph_dealing_receipt_make(&run->receipts[dealer], &run->terms, &dealing));
-    NEPH_TRY(
-        neph_scalars_read(shape->curve, values_from(run, dealer), shape->keys, dealing.values));
+    NEPH_TRY(neph_scalars_read(shape->curve, neph_run_values_from(run, dealer), shape->keys,
+                               dealing.values));
     return keep_dealing(run, dealer, &dealing);
 }
 
@@ -288,71 +245,6 @@ static neph_result make_deal(const neph_resharing_context *context, neph_run *ru
                                                                        : NEPH_OK;
 }
 
-/* The nodes that must be heard before anybody deals. In key generation nobody shows its commitments
- * until all are bound to theirs, so that none can steer the key. */
-static neph_node_set unheard(const neph_run *run)
-{
-    if (neph_terms_rotate(&run->terms))
-        return neph_nodes_difference(&run->terms.nodes, &run->exchange.heard);
-    if (neph_terms_generate(&run->terms))
-        return neph_nodes_difference(&run->terms.dealers, &run->pledged);
-    return (neph_node_set){0};
-}
-
-/* The voter was dealt other commitments than we were. An honest dealer does that too if it is given
- * one proposal twice. So it is evidence only if both times the proposer gave it, and the proposer
- * is this node or the dealer itself. */
-static void judge_two_dealings(const neph_resharing_context *context, neph_run *run, uint32_t voter,
-                               uint32_t dealer, const neph_dealing_receipt both[2])
-{
-    const uint32_t own = neph_own_node(context);
-    neph_link_key signer;
-    if (!neph_link_key_find(&signer, neph_buffer_span(&run->terms.signers), dealer) ||
-        neph_dealing_receipt_verify(&both[1], &run->terms, dealer, voter, &signer.key) != NEPH_OK)
-        return;
-    if (dealer != own && !both[0].passed_on && !both[1].passed_on &&
-        (run->proposer == own || run->proposer == dealer)) {
-        convict(context, run, dealer, run->proposer == dealer, NEPH_SPAN(both, 2 * sizeof *both),
-                "it signed two different sets of commitments");
-    } else {
-        neph_run_dispute(context, run, run->proposer == dealer ? own : run->proposer, dealer);
-        neph_run_fail(run, neph_blame(NEPH_ERR_DEALING, dealer));
-    }
-}
-
-static void compare_dealings(const neph_resharing_context *context, neph_run *run, uint32_t voter,
-                             neph_span receipts)
-{
-    const neph_node_set *dealers = &run->terms.dealers;
-    if (neph_terms_dealt_from_outside(&run->terms) ||
-        receipts.size != dealers->count * sizeof(neph_dealing_receipt))
-        return;
-    for (size_t i = 0; i < dealers->count && neph_run_is_live(run); i++) {
-        neph_dealing_receipt both[2] = {run->receipts[i]};
-        memcpy(&both[1], neph_span_item(receipts, i, sizeof *both).data, sizeof *both);
-        if (!neph_id_equal(both[0].commitments, both[1].commitments))
-            judge_two_dealings(context, run, voter, dealers->ids[i], both);
-    }
-}
-
-/* Either a node offered the voter another next key than us, or the voter says so falsely. */
-static void compare_next_keys(const neph_resharing_context *context, neph_run *run, uint32_t voter,
-                              neph_span link_keys)
-{
-    const neph_span ours = neph_buffer_span(&run->terms.link_keys);
-    if (!neph_terms_rotate(&run->terms) || link_keys.size != ours.size)
-        return;
-    for (size_t i = 0; i < ours.size / NEPH_LINK_KEY_SIZE && neph_run_is_live(run); i++) {
-        const uint32_t node = neph_link_key_at(ours, i).node;
-        if (!neph_nodes_has(&run->terms.nodes, node) ||
-            neph_span_equal_var(neph_span_item(ours, i, NEPH_LINK_KEY_SIZE),
-                                neph_span_item(link_keys, i, NEPH_LINK_KEY_SIZE)))
-            continue;
-        neph_run_dispute(context, run, node == voter ? neph_own_node(context) : voter, node);
-        neph_run_fail(run, neph_blame(NEPH_ERR_LINK_KEY, node));
-    }
-}
-
 static neph_result take_vote(const neph_resharing_context *context, neph_run *run, uint32_t voter,
                              neph_span body)
 {
@@ -365,11 +257,9 @@ static neph_result take_vote(const neph_resharing_context *context, neph_run *ru
     const size_t position = neph_terms_participant(&run->terms, voter);
     if (position == NEPH_NOT_LISTED)
         return NEPH_OK;
-    /* A vote for another run hash may show why the two differ. */
     if (run->phase == NEPH_VOTING) {
         neph_nodes_add(&run->compared, voter);
-        compare_dealings(context, run, voter, vote.receipts);
-        compare_next_keys(context, run, voter, vote.link_keys);
+        neph_run_compare_vote(context, run, voter, &vote);
     } else if (neph_run_is_live(run) && run->early_votes[position].size == 0) {
         return neph_buffer_append(&run->early_votes[position], body);
     }
@@ -407,44 +297,6 @@ static void abstain(const neph_resharing_context *context, neph_run *run)
     take_early_votes(context, run);
 }
 
-/* A dealing that we have kept, as its dealer signed it. It borrows from `values`. */
-static neph_result rebuild_dealing(neph_wire_dealing_t *dealing, neph_buffer *values,
-                                   const neph_run *run, uint32_t dealer, uint32_t own)
-{
-    const neph_feldman *shape = &run->terms.shape;
-    const size_t position = neph_terms_dealer(&run->terms, dealer);
-    const neph_dealing_receipt *receipt = &run->receipts[position];
-    NEPH_REQUIRE(neph_buffer_extend(values, shape->keys * shape->curve->scalar_size),
-                 NEPH_ERR_MEMORY);
-    neph_scalars_write(shape->curve, values->data, values_from(run, position), shape->keys);
-    *dealing = (neph_wire_dealing_t){.dealer = dealer,
-                                     .passed_on = receipt->passed_on,
-                                     .recipient = own,
-                                     .commitments = neph_buffer_span(&run->commitments[position]),
-                                     .values = neph_buffer_span(values)};
-    neph_id_copy(dealing->run, run->terms.id);
-    memcpy(dealing->signature, receipt->signature, sizeof dealing->signature);
-    return NEPH_OK;
-}
-
-/* Checks the dealings one by one, when their sum has failed or may never come. A cheat fails the
- * run. */
-static neph_result find_cheats(const neph_resharing_context *context, neph_run *run)
-{
-    const neph_node_set dealers = run->unchecked;
-    run->unchecked.count = 0;
-    for (size_t i = 0; i < dealers.count; i++) {
-        NEPH_SCOPED_BUFFER(values);
-        neph_wire_dealing_t dealing;
-        NEPH_TRY(rebuild_dealing(&dealing, &values, run, dealers.ids[i], neph_own_node(context)));
-        const neph_result result =
-            neph_dealing_check(values_from(run, neph_terms_dealer(&run->terms, dealing.dealer)),
-                               &run->terms, &dealing, NULL);
-        NEPH_TRY(result == NEPH_ERR_DEALING ? accuse(context, run, &dealing) : result);
-    }
-    return NEPH_OK;
-}
-
 static bool is_combined(const neph_run *run)
 {
     return run->combined.keys == run->terms.shape.keys;
@@ -467,7 +319,7 @@ static neph_result combine(const neph_resharing_context *context, neph_run *run)
     if (result == NEPH_OK && !is_combined(run))
         return NEPH_OK;
     if (result == NEPH_ERR_DEALING || result == NEPH_ERR_POINT)
-        NEPH_TRY(find_cheats(context, run));
+        NEPH_TRY(neph_run_find_cheats(context, run));
     run->unchecked.count = 0;
     neph_secrets_free(&run->values);
     if (result != NEPH_OK)
@@ -532,13 +384,15 @@ static neph_result advance(const neph_resharing_context *context, neph_run *run,
         NEPH_TRY(make_deal(context, run));
     if (run->phase == NEPH_PLEDGING && rotates)
         NEPH_TRY(neph_key_exchange_advance(&run->exchange, context, &run->terms));
-    if (run->phase == NEPH_PLEDGING && !is_making_deal(context, run) && unheard(run).count == 0)
+    if (run->phase == NEPH_PLEDGING && !is_making_deal(context, run) &&
+        neph_run_unheard(run).count == 0)
         NEPH_TRY(deal(context, run));
     if (run->phase != NEPH_DEALING)
         return NEPH_OK;
     /* Or one dealer could hide another's cheating by keeping silent. */
     if (run->dealt.count < dealers)
-        return neph_now_ms(context) >= run->complain_ms ? find_cheats(context, run) : NEPH_OK;
+        return neph_now_ms(context) >= run->complain_ms ? neph_run_find_cheats(context, run)
+                                                        : NEPH_OK;
     if (!is_combined(run))
         NEPH_TRY(combine(context, run));
     if (is_combined(run) && (!run->proposer || neph_step_due(context->step, prepare_after_ms)))
@@ -594,7 +448,7 @@ static neph_result check_dealing(const neph_resharing_context *context, neph_run
 {
     neph_dealing_receipt *receipt = &run->receipts[dealer];
     NEPH_TRY(check_signature(receipt, context, run, dealing));
-    neph_scalar *values = values_from(run, dealer);
+    neph_scalar *values = neph_run_values_from(run, dealer);
     if (run->terms.shape.zero) {
         NEPH_TRY(neph_dealing_read(values, &run->terms, dealing));
         NEPH_TRY(keep_dealing(run, dealer, dealing));
@@ -623,7 +477,7 @@ static neph_result take_dealing(const neph_resharing_context *context, neph_run 
     if (result == NEPH_OK) {
         extend_deadline(context, run);
     } else if (result == NEPH_ERR_DEALING && sender) {
-        return accuse(context, run, dealing);
+        return neph_run_accuse(context, run, dealing);
     } else if (result == NEPH_ERR_MEMORY || result == NEPH_ERR_CRYPTO || !sender) {
         neph_run_give_up(run, neph_blame(result, sender ? own : 0));
     }
@@ -644,7 +498,7 @@ static neph_result take_accusation(const neph_resharing_context *context, neph_r
     NEPH_SCOPED_SECRETS(values);
     NEPH_TRY(neph_secrets_alloc(&values, run->terms.shape.keys));
     if (neph_dealing_check(values.at, &run->terms, dealing, NULL) == NEPH_ERR_DEALING)
-        return accuse(context, run, dealing);
+        return neph_run_accuse(context, run, dealing);
     return NEPH_OK;
 }
 
@@ -687,90 +541,4 @@ neph_result neph_run_receive(const neph_resharing_context *context, neph_run *ru
         dealing.values = neph_buffer_span(&values);
     }
     return take_dealing(context, run, sender, &dealing);
-}
-
-/* The other nodes that the run is waiting for. */
-static neph_node_set awaited_by(const neph_resharing_context *context, const neph_run *run)
-{
-    const neph_terms *terms = &run->terms;
-    const neph_holding *holding = neph_vault_find(context->vault, run->hash);
-    neph_node_set awaited = {0};
-    if (run->abstains)
-        awaited = neph_nodes_difference(&terms->participants, &run->compared);
-    else if (run->phase == NEPH_VOTING && holding)
-        awaited = neph_nodes_difference(&terms->participants, &holding->voted);
-    else if (run->phase == NEPH_PLEDGING)
-        awaited = unheard(run);
-    else if (run->phase == NEPH_DEALING && !neph_terms_dealt_from_outside(terms))
-        awaited = neph_nodes_difference(&terms->dealers, &run->dealt);
-    neph_nodes_remove(&awaited, neph_own_node(context));
-    return awaited;
-}
-
-/* The proposer may have left the silent ones in the dark, to have them blamed. */
-static void pass_on(const neph_resharing_context *context, neph_run *run,
-                    const neph_node_set *silent)
-{
-    if (!run->proposer || run->proposer == neph_own_node(context) || run->terms.passed_on)
-        return;
-    for (size_t i = 0; i < silent->count; i++) {
-        const uint32_t node = silent->ids[i];
-        if (node == run->proposer || neph_nodes_has(&run->told, node) ||
-            neph_nodes_has(&run->dealt, node) || neph_nodes_has(&run->exchange.heard, node))
-            continue;
-        neph_nodes_add(&run->told, node);
-        neph_mesh_send_bytes(context->mesh, neph_mesh_node(context->mesh, node),
-                             NEPH_WIRE_PASSED_ON, 0, neph_buffer_span(&run->terms.encoded));
-    }
-}
-
-typedef struct timed_out_run {
-    const neph_resharing_context *context;
-    const neph_run *run;
-} timed_out_run;
-
-static void dispute_found(const void *context, uint32_t accuser, uint32_t accused)
-{
-    const timed_out_run *it = context;
-    neph_run_dispute(it->context, it->run, accuser, accused);
-}
-
-/* No decline: the others must see the time-out for themselves, to learn whose it is. A liar may
- * have given its reasons to us alone, so we let others leave out any node on the trail. */
-static void time_out(const neph_resharing_context *context, neph_run *run,
-                     const neph_node_set *awaited)
-{
-    const neph_node_set trail = neph_complaints_follow(
-        &run->complaints, &run->terms.nodes, dispute_found, &(timed_out_run){context, run});
-    for (size_t i = 0; !run->terms.passed_on && i < trail.count; i++)
-        neph_excuse(context, trail.ids[i]);
-    neph_wire_refusal_t why = {.result = NEPH_ERR_TIMEOUT};
-    NEPH_NODES_PUT(why.nodes, awaited);
-    neph_run_fail(run, why);
-}
-
-void neph_run_watch(const neph_resharing_context *context, neph_run *run)
-{
-    if (!neph_run_is_live(run))
-        return;
-    const neph_node_set awaited = awaited_by(context, run);
-    for (size_t i = 0; i < awaited.count; i++)
-        if (!neph_mesh_node(context->mesh, awaited.ids[i])) {
-            /* Or a node could spoil every run by hanging up. */
-            if (!neph_conduct_forgives_decline(neph_conduct_of(context->conduct, awaited.ids[i])))
-                neph_run_dispute(context, run, neph_own_node(context), awaited.ids[i]);
-            neph_run_give_up(run, neph_blame(NEPH_ERR_CLOSED, awaited.ids[i]));
-            return;
-        }
-    if (neph_journal_is_failing(context->journal)) {
-        neph_run_give_up(run, neph_blame(NEPH_ERR_STORE, neph_own_node(context)));
-    } else if (run->phase == NEPH_VOTING && !run->abstains &&
-               !neph_vault_find(context->vault, run->hash)) {
-        neph_run_fail(run, neph_blame(NEPH_ERR_VERSION, 0));
-    } else if (neph_step_due(context->step, run->complain_ms)) {
-        pass_on(context, run, &awaited);
-        neph_run_complain(context, run, run->phase, &awaited);
-        if (neph_step_due(context->step, run->deadline_ms))
-            time_out(context, run, &awaited);
-    }
 }

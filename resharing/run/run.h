@@ -1,7 +1,7 @@
 /* One run, from its accepted proposal to the prepared share. A run is only the work in hand: ending
  * one, for whatever reason, never touches a share that it has prepared. */
-#ifndef NEPH_RESHARING_RUN_H
-#define NEPH_RESHARING_RUN_H
+#ifndef NEPH_RESHARING_RUN_RUN_H
+#define NEPH_RESHARING_RUN_RUN_H
 
 #include "resharing/blame/complaints.h"
 #include "resharing/context.h"
@@ -59,6 +59,13 @@ typedef struct neph_run {
 } neph_run;
 
 bool neph_run_is_live(const neph_run *run);
+
+/* What the dealer at this position has dealt this node: one value for each key. */
+neph_scalar *neph_run_values_from(const neph_run *run, size_t dealer);
+
+/* The nodes that must be heard before anybody deals. In key generation nobody shows its commitments
+ * until all are bound to theirs, so that none can steer the key. */
+neph_node_set neph_run_unheard(const neph_run *run);
 
 /* Does what the run's phase allows, and fails it if it has waited in vain. A run of many keys takes
  * many steps, each short enough for a request to wait for. A run that nodes proposed is not
