@@ -43,8 +43,9 @@ $(BUILD)/tests/fuzz-%: $(call objects,tests/fuzz/fuzz_%.c) $(FUZZ_INPUTS)
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $(call wraps,$(FUZZ_SHARED)) -o $@ $(INPUTS) -lcmocka
 
-$(BUILD)/tests/unit/test_client_runs: $(call objects,$(TOUR))
-$(BUILD)/tests/unit/test_client_runs: private LDFLAGS += $(call wraps,$(TOUR))
+TOUR_TESTS := $(addprefix $(BUILD)/tests/unit/,test_client_runs test_tour)
+$(TOUR_TESTS): $(call objects,$(TOUR))
+$(TOUR_TESTS): private LDFLAGS += $(call wraps,$(TOUR))
 
 $(BUILD)/tests/unit/test_admin_links: $(call objects,tests/tour/bridge.c)
 $(BUILD)/tests/unit/test_admin_links: private LDFLAGS += $(call wraps,tests/tour/bridge.c)

@@ -93,7 +93,7 @@ void fuzz_play(neph_span *script)
         return;
     }
     tour t;
-    tour_begin(&t);
+    tour_begin_with_claim(&t);
     fuzz_isolate_fields();
     world_process *node = t.w->nodes[2];
     for (size_t edits = 0; how > 2 && edits < 4 && script->size > 0; edits++)

@@ -1,6 +1,7 @@
 /* What administrators and clients do, through the library. */
 #include <openssl/core_names.h>
 #include <openssl/x509.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "admin/backup/create.h"
@@ -69,17 +70,31 @@ neph_result tour_publish(tour *t, neph_wire_record_t body)
     return neph_session_publish_records(session, &body, 1, &t->error);
 }
 
-neph_result tour_grant(tour *t, const neph_key *key)
+static neph_wire_record_t enrolment(const tour *t)
 {
     const neph_self *client = t->w->parties->clients[0].self;
-    neph_wire_record_t bodies[] = {{.kind = NEPH_WIRE_RECORD_CLIENT,
-                                    .name = "shop",
-                                    .has_identity = true,
-                                    .identity = *neph_self_identity(client),
-                                    .allowed = true},
-                                   {.kind = NEPH_WIRE_RECORD_GRANT, .allowed = true}};
-    neph_id_copy(bodies[0].client, neph_self_id(client));
-    neph_id_copy(bodies[1].client, neph_self_id(client));
+    neph_wire_record_t body = {.kind = NEPH_WIRE_RECORD_CLIENT,
+                               .name = "shop",
+                               .has_identity = true,
+                               .identity = *neph_self_identity(client),
+                               .allowed = true};
+    neph_id_copy(body.client, neph_self_id(client));
+    return body;
+}
+
+neph_result tour_enrol_owner(tour *t, const char *prefix)
+{
+    neph_wire_record_t body = enrolment(t);
+    body.role = NEPH_WIRE_CLIENT_ROLE_OWNER;
+    body.quota = 1;
+    (void)snprintf(body.prefix, sizeof body.prefix, "%s", prefix);
+    return tour_publish(t, body);
+}
+
+neph_result tour_grant(tour *t, const neph_key *key)
+{
+    neph_wire_record_t bodies[] = {enrolment(t), {.kind = NEPH_WIRE_RECORD_GRANT, .allowed = true}};
+    neph_id_copy(bodies[1].client, bodies[0].client);
     neph_id_copy(bodies[1].key, key->id);
     NEPH_SCOPED_SESSION(session);
     NEPH_TRY(tour_session(t, &session));

@@ -16,7 +16,7 @@ typedef struct beginning {
     uint64_t now_ms;
 } beginning;
 
-static beginning usual, with_schnorr_keys;
+static beginning usual, with_claim, with_schnorr_keys;
 
 world *tour_make_world(void)
 {
@@ -38,7 +38,7 @@ static neph_result furnish_cluster(tour *t)
         t, (neph_wire_record_t){.kind = NEPH_WIRE_RECORD_SCHEDULE, .has_schedule = true});
 }
 
-static neph_result furnish(tour *t)
+static neph_result furnish_with_keys(tour *t, neph_buffer *certificate)
 {
     NEPH_TRY(furnish_cluster(t));
     NEPH_TRY(tour_set_recovery_key(t));
@@ -54,11 +54,35 @@ static neph_result furnish(tour *t)
     NEPH_TRY(tour_publish(t, limit));
     NEPH_TRY(tour_use(t, &t->keys[TOUR_WEB]));
 
-    tour_certificate(&usual.certificate, &t->keys[TOUR_WEB]);
+    tour_certificate(certificate, &t->keys[TOUR_WEB]);
     neph_wire_record_t certificates = {.kind = NEPH_WIRE_RECORD_X509,
-                                       .x509_chain = neph_buffer_span(&usual.certificate)};
+                                       .x509_chain = neph_buffer_span(certificate)};
     neph_id_copy(certificates.key, t->keys[TOUR_WEB].id);
     return tour_publish(t, certificates);
+}
+
+static neph_result furnish(tour *t)
+{
+    return furnish_with_keys(t, &usual.certificate);
+}
+
+static void drop_echoes(void *context, world_frame *frame)
+{
+    (void)context;
+    frame->dropped = frame->type == NEPH_WIRE_CLAIM_ECHO;
+}
+
+/* No node hears another's ECHO, so the owner gives up and each node is left with its promise. */
+static neph_result furnish_with_claim(tour *t)
+{
+    neph_key key;
+    NEPH_TRY(furnish_with_keys(t, &with_claim.certificate));
+    NEPH_TRY(tour_enrol_owner(t, "shop/"));
+    NEPH_TRY(tour_open(&t->client, BRIDGE_CLIENT));
+    t->w->tap = drop_echoes;
+    return neph_key_create(t->client, "shop/new", NEPH_CURVE_P256, NEPH_USE_SIGN, NULL, 0, &key)
+               ? NEPH_OK
+               : NEPH_ERR_UNEXPECTED;
 }
 
 /* Every further curve would slow each act that moves keys, so these two have a beginning of their
@@ -105,6 +129,11 @@ static void begin_from(tour *t, beginning *from, neph_result (*play)(tour *t))
 void tour_begin(tour *t)
 {
     begin_from(t, &usual, furnish);
+}
+
+void tour_begin_with_claim(tour *t)
+{
+    begin_from(t, &with_claim, furnish_with_claim);
 }
 
 static void begin_with_schnorr_keys(tour *t)
@@ -169,10 +198,24 @@ static neph_result agree(tour *t)
     return tour_use(t, &t->keys[TOUR_VAULT]);
 }
 
+/* The nodes were starting when their first ECHO was due, so this waits for the second. Two of them
+ * hear each other only once they have the name, and so answer with CLAIM_HELD. */
+static void await_promised_name(tour *t)
+{
+    world_cut(t->w->nodes[3], t->w->nodes[4], true);
+    tour_wait(t, 200);
+    world_cut(t->w->nodes[3], t->w->nodes[4], false);
+}
+
 static neph_result create(tour *t)
 {
     neph_key key;
-    return tour_create(t, "new", &neph_ed25519, NEPH_USE_SIGN_ED25519, &key);
+    NEPH_TRY(tour_create(t, "new", &neph_ed25519, NEPH_USE_SIGN_ED25519, &key));
+    await_promised_name(t);
+    NEPH_TRY(tour_open(&t->client, BRIDGE_CLIENT));
+    const bool failed = neph_key_find(t->client, "shop/new", &key) ||
+                        neph_key_rename(t->client, &key, "shop/renamed");
+    return failed ? NEPH_ERR_IO : NEPH_OK;
 }
 
 static neph_result import(tour *t)
@@ -283,13 +326,14 @@ static neph_result catch_mask(tour *t)
     return tour_use_with_liar(t, &t->keys[TOUR_WALLET], TOUR_WRONG_MASK);
 }
 
+/* The corpora name an act modulo TOUR_ACTS, so one act more changes what their inputs mean. */
 const tour_act tour_acts[TOUR_ACTS] = {
     [TOUR_LOOK_UP] = {"look up", tour_begin, look_up, NULL},
     [TOUR_ROTATE] = {"rotate", tour_begin, rotate, NULL},
     {"start", tour_begin_empty, tour_start_cluster, tour_start_cluster},
     {"sign", tour_begin, sign, NULL},
     {"agree", tour_begin, agree, NULL},
-    {"create", tour_begin, create, NULL},
+    [TOUR_CREATE] = {"create", tour_begin_with_claim, create, NULL},
     {"import", tour_begin, import, NULL},
     {"refresh", tour_begin, refresh, NULL},
     {"inspect", tour_begin, inspect, NULL},

@@ -39,6 +39,10 @@ void tour_begin_empty(tour *t);
 void tour_begin(tour *t);
 void tour_end(tour *t);
 
+/* As tour_begin, but client 0 is an owner, and has made a key whose name is undecided. Each node's
+ * disk holds its promise. */
+void tour_begin_with_claim(tour *t);
+
 /* An act expects its `begin`, and world_start_servers. It stops at its first failure, and aborts at
  * none. */
 typedef struct tour_act {
@@ -51,6 +55,7 @@ typedef struct tour_act {
 enum {
     TOUR_LOOK_UP,
     TOUR_ROTATE,
+    TOUR_CREATE = 5,
     TOUR_ACTS = 18
 };
 extern const tour_act tour_acts[TOUR_ACTS];
@@ -63,9 +68,10 @@ NEPH_CHECK neph_result tour_create(tour *t, const char *name, const neph_curve *
 NEPH_CHECK neph_result tour_import(tour *t, const char *name, const neph_curve *curve,
                                    neph_key *key);
 NEPH_CHECK neph_result tour_publish(tour *t, neph_wire_record_t body);
-NEPH_CHECK neph_result tour_grant(tour *t, const neph_key *key); /* to client 0 */
-NEPH_CHECK neph_result tour_use(tour *t, const neph_key *key);   /* signs or agrees, as client 0 */
-NEPH_CHECK neph_result tour_refresh(tour *t, const char *name);  /* NULL for every key */
+NEPH_CHECK neph_result tour_enrol_owner(tour *t, const char *prefix); /* client 0 */
+NEPH_CHECK neph_result tour_grant(tour *t, const neph_key *key);      /* to client 0 */
+NEPH_CHECK neph_result tour_use(tour *t, const neph_key *key);  /* signs or agrees, as client 0 */
+NEPH_CHECK neph_result tour_refresh(tour *t, const char *name); /* NULL for every key */
 NEPH_CHECK neph_result tour_back_up(tour *t, neph_buffer *file);
 void tour_wait(const tour *t, uint64_t ms);
 void tour_close_clients(tour *t);
