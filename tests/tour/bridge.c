@@ -4,6 +4,7 @@
 #include <openssl/rand.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "client/connection.h"
 #include "config/client.h"
@@ -15,6 +16,7 @@ WRAPS(neph_tls_create);
 REAL(neph_tls_create);
 WRAPS(RAND_priv_bytes_ex);
 WRAPS(getrandom);
+WRAPS(getpid);
 WRAPS(neph_steady_ms);
 WRAPS(neph_wall_ms);
 WRAPS(neph_wait_for_sockets);
@@ -134,6 +136,12 @@ ssize_t wrap_getrandom(void *out, size_t size, unsigned flags)
 {
     (void)flags;
     return wrap_RAND_priv_bytes_ex(NULL, out, size, 0) ? (ssize_t)size : -1;
+}
+
+/* The library picks its first combiner by this, and a fuzzer's finding must replay. */
+pid_t wrap_getpid(void)
+{
+    return 2;
 }
 
 uint64_t wrap_neph_steady_ms(void)
