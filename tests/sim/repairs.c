@@ -7,7 +7,8 @@
 #include "tests/sim/attacker.h"
 #include "tests/support/repair_lies.h"
 
-#define MAX_HELPERS 4
+/* t + 1, where a change of members leads to at most nine. */
+#define MAX_HELPERS 5
 
 /* What one helper sent to another. To itself, it is the sums that it sent to the target. */
 typedef struct sent {
