@@ -85,14 +85,14 @@ bool sim_holds_other(const sim *s, uint32_t node, const uint8_t *key, const neph
     return false;
 }
 
-bool sim_is_hoarded(const sim *s, const uint8_t *key)
+bool sim_is_certified_on(const sim *s, sim_nodes nodes, const uint8_t *key)
 {
     for (uint32_t node = 1; node <= SIM_MAX_NODE; node++)
         EACH_HOLDING (holding, &s->views[node])
-            if (!(s->liars & SIM_NODE(node)) && holding->certified &&
+            if ((nodes & SIM_NODE(node)) && holding->certified &&
                 sim_index_in(holding->of->version, key) != NEPH_NOT_LISTED)
-                return false;
-    return true;
+                return true;
+    return false;
 }
 
 /* Whether this disk has what allows, and demands, that a share be erased. */

@@ -37,10 +37,11 @@ static void destroy_orphans(sim *s)
 }
 
 /* The first of these nodes that is not current, or 0. A member holds the newest version of every
- * key and of the cluster key, under the head; a removed node holds nothing. While lies go on, that
- * leaves out a key whose making failed and whose certificate the liars keep to themselves. */
+ * key and of the cluster key, under the head; a removed node holds nothing. That leaves out a key
+ * whose making failed, if its only certificates went with a disk or are kept back by liars. */
 static uint32_t find_laggard(const sim *s, sim_nodes nodes)
 {
+    const sim_nodes truthful = s->lie_kinds ? ~s->liars : s->started;
     for (uint32_t id = 1; id <= SIM_MAX_NODE; id++) {
         const neph_version *roster = s->truth.roster->version;
         if ((nodes & SIM_NODE(id)) &&
@@ -51,7 +52,7 @@ static uint32_t find_laggard(const sim *s, sim_nodes nodes)
         neph_cursor at = {0};
         for (const neph_ledger_key *key;
              (nodes & SIM_NODE(id)) && (key = neph_table_next(&s->truth.keys, &at));) {
-            if (s->lie_kinds && !s->keys[story_of(s, key->id)].named && sim_is_hoarded(s, key->id))
+            if (!s->keys[story_of(s, key->id)].named && !sim_is_certified_on(s, truthful, key->id))
                 continue;
             const bool member = sim_members(sim_head(s)) & SIM_NODE(id);
             if (member && !sim_is_destroyed(s, key->id)
@@ -162,13 +163,21 @@ static bool all_is_reported_well(sim *s)
     return true;
 }
 
+/* Unlike the library, a puppet waits for ever for the greeting of a machine that has lost power. */
+static void drop_puppets_links(sim *s)
+{
+    for (size_t i = 0; i < s->w->process_count; i++) {
+        puppet_disconnect(s->admin, &s->w->processes[i]);
+        puppet_disconnect(s->client, &s->w->processes[i]);
+    }
+}
+
 /* An order that reached nobody is given again, so that the end is known. */
 static void repeat_orders(sim *s)
 {
     const neph_wire_schedule_t calm = {.interval_ms = sim_chance(s, 50) ? 0 : 15000};
     world_run(s->w, 1000);
-    for (size_t i = 0; i < s->w->process_count; i++)
-        puppet_disconnect(s->admin, &s->w->processes[i]);
+    drop_puppets_links(s);
     sim_tell_outcome(s, "calm down", puppet_set_schedule(s->admin, calm));
     for (sim_key *key = s->keys; key < s->keys + s->key_count; key++)
         if (key->destroyed)

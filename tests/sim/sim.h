@@ -291,8 +291,8 @@ const neph_scalar *sim_share(const sim *s, uint32_t node, const uint8_t *key);
 bool sim_holds_below(const sim *s, uint32_t node, const uint8_t *key, const neph_version *version);
 /* Whether it holds a share of any version of the key but this, a prepared one too. */
 bool sim_holds_other(const sim *s, uint32_t node, const uint8_t *key, const neph_version *version);
-/* Whether no honest node has any certificate for the key on its disk. */
-bool sim_is_hoarded(const sim *s, const uint8_t *key);
+/* Whether one of these nodes has any certificate for the key on its disk. */
+bool sim_is_certified_on(const sim *s, sim_nodes nodes, const uint8_t *key);
 bool sim_lists(const neph_buffer *ids, const uint8_t *id);
 bool sim_is_destroyed(const sim *s, const uint8_t *key);
 void sim_disks_free(sim *s);

@@ -82,7 +82,7 @@ static void create_key(sim *s)
         return;
     s->key_count++;
     key->named = result == NEPH_OK;
-    if (key->named && sim_is_hoarded(s, key->id))
+    if (key->named && !sim_is_certified_on(s, ~s->liars, key->id))
         sim_fail(s, "a key was named whose certificate no honest node has");
     sim_tell_outcome(s, "grant it", puppet_grant(s->admin, s->client->process, key->id, true));
 }
