@@ -83,7 +83,12 @@ $(QUOTE_PROVIDER): $(call objects,tests/programs/quote_provider.c)
 	@mkdir -p $(@D)
 	@$(LINK) -shared -o $@ $^
 
-e2e-programs: $(ENCLAVE_HOST) $(FETCH_COLLATERAL) $(QUOTE_PROVIDER)
+DRAIN_ENTROPY := $(BUILD)/tests/programs/drain_entropy
+$(DRAIN_ENTROPY): $(call objects,tests/programs/drain_entropy.c)
+	@mkdir -p $(@D)
+	@$(LINK) -o $@ $^
+
+e2e-programs: $(ENCLAVE_HOST) $(FETCH_COLLATERAL) $(QUOTE_PROVIDER) $(DRAIN_ENTROPY)
 
 # The enclave. Nothing of the caller's flags or folders may reach the measurement.
 
@@ -98,7 +103,7 @@ ENCLAVE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/gen -isystem $(ENCLAVE)
     -idirafter $(shell $(ENCLAVE_CC) -print-resource-dir)/include -ffile-prefix-map=$(BUILD)=build
 ENCLAVE_ARCHIVES := secp256k1 sodium hogweed gmp protobuf-nanopb
 ENCLAVE_LIBS := -Wl,--wrap=CRYPTO_gcm128_encrypt,--wrap=CRYPTO_gcm128_decrypt \
-    -Wl,--wrap=__gmp_get_memory_functions \
+    -Wl,--wrap=__gmp_get_memory_functions,--wrap=OPENSSL_ia32_rdseed_bytes \
     $(foreach name,$(ENCLAVE_ARCHIVES),$(shell $(ENCLAVE_CC) -print-file-name=lib$(name).a)) \
     $(call sdk_flags,--libs) $(call sdk_flags,--variable=openssl_3libs$(if $(LVI),lvicfg)) \
     -Wl,--build-id=none
@@ -126,7 +131,7 @@ $(ENCLAVE)/core.a: $(call inside,$(sort $(call sources,$(PROTOCOL) $(RESHARING) 
 
 $(ENCLAVE)/enclave.elf: $(call inside,oe_enclave/inside/hardware.c oe_enclave/verifier.c)
 $(ENCLAVE)/enclave-sim.elf: $(call inside,oe_enclave/inside/stand_ins.c)
-$(ENCLAVE)/%.elf: $(call inside,$(addprefix oe_enclave/inside/,aes.c entry.c platform.c sodium.c) \
+$(ENCLAVE)/%.elf: $(call inside,$(addprefix oe_enclave/inside/,aes.c entropy.c entry.c platform.c sodium.c) \
     $(EDGES)_t.c) $(ENCLAVE)/core.a
 	@echo "LD $@"
 	@$(ENCLAVE_CC) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(ENCLAVE_LIBS)

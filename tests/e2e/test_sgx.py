@@ -4,6 +4,7 @@ import os
 import random
 import re
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -303,6 +304,17 @@ def test_a_full_heap_refuses_new_keys_and_keeps_the_old(make_cluster, tmp_path):
     cluster.wait_until_current()
     cluster.assert_signs("first", first)
     cluster.assert_signs(made[-1], cluster.public_key(made[-1]))
+
+
+def test_enclaves_start_and_refresh_while_a_neighbour_drains_the_processors_seeds(make_cluster):
+    with subprocess.Popen([BUILD / "tests" / "programs" / "drain_entropy"]) as neighbour:
+        try:
+            cluster = make_cluster(nodes=3, backend="sgx-sim")
+            public_key = cluster.create_key("web")
+            cluster.run("reshare")
+            cluster.assert_signs("web", public_key)
+        finally:
+            neighbour.kill()
 
 
 def test_a_build_in_another_folder_has_the_same_measurements(tmp_path):
