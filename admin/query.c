@@ -143,8 +143,9 @@ static neph_result take_item(reading *r, neph_vouchers *vouchers, const neph_par
     neph_result result = NEPH_OK;
     neph_wire_commit_certificate_t certificate;
     const neph_record *added;
-    r->lost_vouchers |= neph_tallies_count(&vouchers->pending) > 0 &&
-                        !neph_id_equal(vouchers->roster, neph_roster_hash_or_zeros(ledger->roster));
+    r->lost_vouchers |=
+        neph_tallies_count(&vouchers->pending) > 0 &&
+        !neph_id_equal(vouchers->pending.roster, neph_roster_hash_or_zeros(ledger->roster));
     if (frame->type == NEPH_WIRE_RECORD && party->node)
         result = neph_vouchers_add_record(vouchers, ledger, party->node, frame->body,
                                           UINT64_MAX / 2, &added, NULL);

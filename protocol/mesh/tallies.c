@@ -23,6 +23,15 @@ void neph_tallies_free(neph_tallies *tallies)
     *tallies = (neph_tallies){0};
 }
 
+bool neph_tallies_follow_roster(neph_tallies *tallies, const uint8_t roster[NEPH_HASH_SIZE])
+{
+    if (neph_id_equal(tallies->roster, roster))
+        return false;
+    neph_tallies_free(tallies);
+    neph_id_copy(tallies->roster, roster);
+    return true;
+}
+
 size_t neph_tallies_count(const neph_tallies *tallies)
 {
     return tallies->table.count;

@@ -10,6 +10,7 @@
 
 /* All zeros is an empty one. */
 typedef struct neph_tallies {
+    uint8_t roster[NEPH_HASH_SIZE]; /* under which the nodes have spoken */
     neph_table table;
     struct {
         uint32_t node;
@@ -18,6 +19,10 @@ typedef struct neph_tallies {
 } neph_tallies;
 
 void neph_tallies_free(neph_tallies *tallies);
+
+/* An attacker may have t link keys of each roster, so words under two are never added up. Forgets
+ * them all if this is another roster than before, and returns whether it is. */
+bool neph_tallies_follow_roster(neph_tallies *tallies, const uint8_t roster[NEPH_HASH_SIZE]);
 
 /* Notes that `node` has said what has this hash. No more than `most` hashes are kept, and no more
  * nodes than a set holds. */

@@ -45,11 +45,7 @@ static bool suffice(const neph_node_set *senders, const neph_ledger *ledger)
 static neph_result count(uint8_t hash[NEPH_HASH_SIZE], neph_vouchers *vouchers,
                          const neph_ledger *ledger, uint32_t node, neph_span encoded)
 {
-    const uint8_t *roster = neph_roster_hash_or_zeros(ledger->roster);
-    if (!neph_id_equal(vouchers->roster, roster))
-        neph_vouchers_free(vouchers);
-    neph_id_copy(vouchers->roster, roster);
-
+    neph_tallies_follow_roster(&vouchers->pending, neph_roster_hash_or_zeros(ledger->roster));
     neph_record *record;
     NEPH_TRY(neph_record_parse(&record, &ledger->chain, encoded, NULL));
     neph_id_copy(hash, record->hash);

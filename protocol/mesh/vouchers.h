@@ -14,7 +14,6 @@
 /* All zeros is an empty one. */
 typedef struct neph_vouchers {
     neph_tallies pending; /* the records that too few have vouched for so far */
-    uint8_t roster[NEPH_HASH_SIZE];
 } neph_vouchers;
 
 void neph_vouchers_free(neph_vouchers *vouchers);

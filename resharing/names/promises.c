@@ -170,15 +170,13 @@ neph_result neph_promises_offer(neph_promises *promises, neph_record_source sour
 
 /* Counting */
 
-/* An attacker may have t link keys of each roster, so words under two are never added up. */
+/* Under a new roster the count starts again, so every promise is repeated at once. */
 static void follow_roster(neph_promises *promises)
 {
     const uint8_t *roster = neph_roster_hash_or_zeros(promises->context->ledger->roster);
-    if (neph_id_equal(promises->roster, roster))
+    neph_tallies_follow_roster(&promises->ready, roster);
+    if (!neph_tallies_follow_roster(&promises->echoed, roster))
         return;
-    neph_id_copy(promises->roster, roster);
-    neph_tallies_free(&promises->echoed);
-    neph_tallies_free(&promises->ready);
     neph_cursor at = {0};
     for (promise *it; (it = neph_table_next(&promises->given, &at));) {
         it->send_ms = 0;

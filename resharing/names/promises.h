@@ -22,8 +22,7 @@ typedef struct neph_promises {
 
     /* Private. */
     neph_table given;
-    neph_tallies echoed, ready;     /* by claim; this node counts too */
-    uint8_t roster[NEPH_HASH_SIZE]; /* under which the tallies count */
+    neph_tallies echoed, ready; /* by claim; this node counts too */
     neph_quota_memo quota;
 } neph_promises;
 

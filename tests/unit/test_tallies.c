@@ -41,6 +41,19 @@ TEST(a_new_node_does_not_inherit_the_words_of_an_earlier_one)
     }
 }
 
+TEST(words_under_two_rosters_are_not_added_up)
+{
+    SCOPED_TALLIES(tallies);
+    assert_true(neph_tallies_follow_roster(&tallies, HASH_OF(1)));
+    say(&tallies, 1, 7);
+    assert_false(neph_tallies_follow_roster(&tallies, HASH_OF(1)));
+    say(&tallies, 2, 7);
+    assert_true(is_said_by(&tallies, 7, (neph_node_set){2, {1, 2}}));
+    assert_true(neph_tallies_follow_roster(&tallies, HASH_OF(2)));
+    say(&tallies, 3, 7);
+    assert_true(is_said_by(&tallies, 7, (neph_node_set){1, {3}}));
+}
+
 /* The liars, 1 and 5, say the same things or each their own. */
 TEST(a_flood_does_not_erase_what_the_other_nodes_have_said)
 {
@@ -63,6 +76,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_node_counts_once_until_the_tally_is_removed),
         cmocka_unit_test(a_new_node_does_not_inherit_the_words_of_an_earlier_one),
+        cmocka_unit_test(words_under_two_rosters_are_not_added_up),
         cmocka_unit_test(a_flood_does_not_erase_what_the_other_nodes_have_said),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
