@@ -1,6 +1,7 @@
 #include "admin/await.h"
 
 #include "admin/query.h"
+#include "protocol/mesh/peer.h"
 
 #define SHORTEST_PAUSE_MS 5
 #define LONGEST_PAUSE_MS 250
@@ -16,6 +17,7 @@ void neph_session_back_off(neph_session *session, uint64_t since_ms)
 
 typedef struct tally {
     size_t reporting, left;
+    bool starting; /* a node that has work left */
     const char *stalled;
 } tally;
 
@@ -31,6 +33,7 @@ static tally count_reports(const neph_session *session, const neph_work *work)
         const size_t left = work->left(work->context, &party->report);
         sum.reporting++;
         sum.left = left > sum.left ? left : sum.left;
+        sum.starting |= left > 0 && party->report.starting;
         if (party->report.stalled[0])
             sum.stalled = party->report.stalled;
     }
@@ -51,6 +54,10 @@ neph_result neph_session_await_work(neph_session *session, const neph_work *work
             least = now.left;
             advanced_ms = neph_steady_ms();
         }
+        /* A node begins its work once it has fetched the ledger, which takes long with many keys.
+         * One that says so for longer than a start lasts is lying, or keeps restarting. */
+        if (now.starting && neph_steady_ms() - started_ms < NEPH_LONGEST_START_MS)
+            advanced_ms = neph_steady_ms();
         neph_session_progress(session, work->what, now.left, 0);
         if (neph_steady_ms() - advanced_ms < work->stall_ms)
             continue;

@@ -12,7 +12,8 @@ typedef struct neph_work {
 } neph_work;
 
 /* Asks for reports until n - t nodes or more report on the head, and none has anything left. A node
- * that cannot write is not waited for. NEPH_ERR_TIMEOUT, with the nodes' reason, if it stalls. */
+ * that cannot write is not waited for. NEPH_ERR_TIMEOUT, with the nodes' reason, if it stalls; a
+ * node's start is no stall. */
 NEPH_CHECK neph_result neph_session_await_work(neph_session *session, const neph_work *work,
                                                neph_error *error);
 

@@ -47,8 +47,9 @@ TOUR_TESTS := $(addprefix $(BUILD)/tests/unit/,test_client_runs test_tour)
 $(TOUR_TESTS): $(call objects,$(TOUR))
 $(TOUR_TESTS): private LDFLAGS += $(call wraps,$(TOUR))
 
-$(BUILD)/tests/unit/test_admin_links: $(call objects,tests/tour/bridge.c)
-$(BUILD)/tests/unit/test_admin_links: private LDFLAGS += $(call wraps,tests/tour/bridge.c)
+BRIDGED_TESTS := $(BUILD)/tests/unit/test_admin_links $(BUILD)/tests/unit/test_admin_await
+$(BRIDGED_TESTS): $(call objects,tests/tour/bridge.c)
+$(BRIDGED_TESTS): private LDFLAGS += $(call wraps,tests/tour/bridge.c)
 $(BUILD)/tests/unit/test_many_keys: private LDFLAGS += $(call wraps,tests/unit/test_many_keys.c)
 
 TOUR_PROGRAMS := $(BUILD)/tests/allocations $(BUILD)/tests/constant_time

@@ -12,6 +12,9 @@
 #define NEPH_QUIET_MS 1500
 #define NEPH_SILENT_MS 6000
 
+/* A start goes on while fetching brings new items, but for no longer than this. */
+#define NEPH_LONGEST_START_MS 60000
+
 #define NEPH_DEFAULT_USER_LINKS 4096
 
 /* Sets of roles. */

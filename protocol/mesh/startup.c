@@ -2,7 +2,6 @@
 
 /* A start waits this long, and longer only while fetching brings new items. */
 #define START_MS 1500
-#define LONGEST_START_MS 60000
 
 /* A ledger of fewer items comes in a moment. */
 #define LARGE_LEDGER 256
@@ -62,7 +61,7 @@ void neph_startup_extend(neph_startup *startup)
 {
     const uint64_t now_ms = startup->step->now.steady_ms;
     startup->fetched++;
-    if (!startup->over && now_ms < startup->begun_ms + LONGEST_START_MS)
+    if (!startup->over && now_ms < startup->begun_ms + NEPH_LONGEST_START_MS)
         startup->deadline_ms = now_ms + START_MS;
 }
 

@@ -61,8 +61,20 @@ static neph_result take_note(void *context, neph_peer *peer, const neph_frame *f
     return NEPH_OK;
 }
 
+static neph_result give_report(void *context, neph_peer *peer, const neph_frame *frame)
+{
+    const bare_mesh *b = context;
+    neph_wire_report_t report;
+    neph_mesh_report(b->mesh, &report);
+    if (b->amend_report)
+        b->amend_report(&report);
+    neph_mesh_send(b->mesh, peer, NEPH_WIRE_REPORT, frame->tag, NEPH_WIRE(report, &report));
+    return NEPH_OK;
+}
+
 static const neph_route routes[] = {
-    {BARE_NOTE, NEPH_MESH_DAEMONS | NEPH_MESH_USERS, take_note, true}};
+    {BARE_NOTE, NEPH_MESH_DAEMONS | NEPH_MESH_USERS, take_note, true},
+    {NEPH_WIRE_ASK_REPORT, NEPH_ADMINISTRATOR, give_report, false}};
 
 static neph_result step(void *state, neph_time now, neph_span events, neph_buffer *actions)
 {

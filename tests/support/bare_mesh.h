@@ -18,6 +18,7 @@ typedef struct bare_mesh {
     size_t keys_known;         /* of those that the dealer draws; all at first */
     const neph_self *insisted; /* the link key that it shows, whatever its ledger says */
     neph_span late_roster;     /* and the roster that it shows with it */
+    void (*amend_report)(neph_wire_report_t *report);
 
     /* What its owner has been told. */
     size_t peers, renewals, refusals;
