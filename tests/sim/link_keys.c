@@ -68,8 +68,7 @@ static void free_keyring(sim_keyring *keyring)
     neph_buffer_free(&keyring->keys);
 }
 
-/* The node's latest entry in any roster on its disk. */
-static neph_since certified_on_disk(const sim *s, uint32_t node)
+neph_since sim_certified_on_disk(const sim *s, uint32_t node)
 {
     neph_since latest = s->keyrings[node].certified;
     neph_link_key entry;
@@ -91,7 +90,7 @@ static void check_erased_rightly(sim *s, uint32_t node, const sim_keyring *befor
 
 static void check_none_is_kept(sim *s, uint32_t node)
 {
-    const neph_since certified = certified_on_disk(s, node);
+    const neph_since certified = sim_certified_on_disk(s, node);
     SIM_EACH (const neph_link_key, key, &s->keyrings[node].keys)
         if (key->since.document > 0 && neph_since_compare(key->since, certified) < 0)
             sim_fail(s, "node %u stored a roster and kept a link key that it replaces", node);

@@ -83,9 +83,23 @@ void sim_readmit_a_node(sim *s)
                                          : SIM_NODE(sim_pick_node(s, nodes)));
 }
 
+/* The document of the newest roster that these nodes hold. A liar can keep a newer one from them.
+ */
+static const neph_document *base_of(const sim *s, sim_nodes nodes)
+{
+    uint64_t newest = 0;
+    for (uint32_t id = 1; id <= SIM_MAX_NODE; id++)
+        if ((nodes & SIM_NODE(id)) && sim_certified_on_disk(s, id).document > newest)
+            newest = sim_certified_on_disk(s, id).document;
+    const neph_document *base = s->truth.roster->version->document;
+    while (base->index > 0 && base->body.version > newest)
+        base = s->truth.chain.documents[base->index - 1];
+    return base;
+}
+
 bool sim_can_do_without(const sim *s, sim_nodes absent)
 {
-    for (size_t i = s->truth.roster->version->document->index; i < s->truth.chain.count; i++) {
+    for (size_t i = base_of(s, s->started & ~absent)->index; i < s->truth.chain.count; i++) {
         const neph_document *document = s->truth.chain.documents[i];
         const uint32_t left = sim_count(sim_members(document) & ~absent & ~s->dropped);
         if (2 * left <= document->body.nodes_count + document->body.threshold)

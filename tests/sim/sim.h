@@ -273,6 +273,8 @@ void sim_link_keys_written(sim *s, uint32_t node, bool replaced);
 void sim_learn_document(sim *s, neph_span encoded);
 void sim_note_link_keys(sim *s, const neph_version *version, bool certified);
 bool sim_holds_link_key(const sim *s, uint32_t node, const neph_identity *key);
+/* The node's latest entry in any roster on its disk. */
+neph_since sim_certified_on_disk(const sim *s, uint32_t node);
 void sim_link_keys_free(sim *s);
 
 /* After a node's write; and after the simulator has swapped its disk. */
