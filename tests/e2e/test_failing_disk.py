@@ -41,12 +41,16 @@ def test_each_write_of_a_refresh_fails_in_turn(make_cluster, tmp_path, error, mo
         failing = disk.calls + call
         disk.error, disk.first = error, failing
         disk.last = failing + more
-        cluster.run("reshare", "--wait", "off")
+        order = cluster.run("reshare", "--wait", "off", check=False)
+        # The node also writes on timers, so its crash can come before the order.
+        assert order.returncode == 0 or (not error and disk.calls >= failing), order.stderr
         wait_until(lambda: disk.calls >= failing or ended(), "the failure")
         if disk.calls < failing:
             break
         if not error:
             disk.restart(node)
+            if order.returncode:
+                cluster.run("reshare", "--wait", "off")
         elif more:
             node.wait_for_log("takes no new shares", logged)
             cluster.assert_signs("kept", key)
