@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "admin/await.h"
-#include "tests/support/bare_mesh.h"
+#include "tests/support/mesh_scene.h"
 #include "tests/support/unit.h"
 #include "tests/tour/bridge.h"
 
@@ -10,9 +10,7 @@
 #define SLACK_MS 1000
 #define NEVER UINT32_MAX
 
-static world *w;
-static dealer *d;
-static bare_mesh *nodes[5];
+static mesh_scene s;
 static neph_session *session;
 static neph_error error;
 static uint64_t begun_ms, starts_for_ms, works_for_ms;
@@ -20,13 +18,8 @@ static uint64_t begun_ms, starts_for_ms, works_for_ms;
 static int set_up(void **state)
 {
     (void)state;
-    w = world_make(1, 4, 1);
-    d = dealer_make(w->parties);
-    dealer_rotate(d, d->ledger.roster, 0);
-    for (uint32_t id = 1; id <= 4; id++)
-        nodes[id] = bare_mesh_start(w->nodes[id], d);
-    bridge_start(w->administrators[0]);
-    world_run(w, 50);
+    s = mesh_scene_make(false);
+    bridge_start(s.w->administrators[0]);
     assert_ok(neph_session_open(&session, "administrator", &error));
     assert_ok(neph_session_connect(session, &error));
     begun_ms = neph_steady_ms();
@@ -37,8 +30,7 @@ static int tear_down(void **state)
 {
     (void)state;
     neph_session_close(&session);
-    world_free(w);
-    dealer_free(d);
+    mesh_scene_free(&s);
     return 0;
 }
 
@@ -86,27 +78,27 @@ static void assert_gives_up_after(uint64_t start_ms, uint64_t expected_ms)
 
 TEST(a_long_start_is_no_stall)
 {
-    nodes[4]->amend_report = report_both;
+    s.nodes[4]->amend_report = report_both;
     assert_ok(await_shares(NEPH_LONGEST_START_MS, NEPH_LONGEST_START_MS + SLACK_MS));
     assert_true(waited_ms() >= works_for_ms);
 }
 
 TEST(a_stall_counts_from_the_end_of_the_start)
 {
-    nodes[4]->amend_report = report_both;
+    s.nodes[4]->amend_report = report_both;
     assert_gives_up_after(20000, 20000 + STALL_MS);
 }
 
 TEST(a_node_that_starts_for_ever_is_given_up)
 {
-    nodes[4]->amend_report = report_both;
+    s.nodes[4]->amend_report = report_both;
     assert_gives_up_after(NEVER, NEPH_LONGEST_START_MS + STALL_MS);
 }
 
 TEST(the_start_of_a_node_without_work_hides_no_stall)
 {
-    nodes[3]->amend_report = report_a_start;
-    nodes[4]->amend_report = report_work;
+    s.nodes[3]->amend_report = report_a_start;
+    s.nodes[4]->amend_report = report_work;
     assert_gives_up_after(NEVER, STALL_MS);
 }
 

@@ -2,29 +2,20 @@
 #include <string.h>
 
 #include "admin/publish.h"
-#include "tests/support/bare_mesh.h"
+#include "tests/support/mesh_scene.h"
 #include "tests/support/puppet.h"
 #include "tests/support/unit.h"
 #include "tests/tour/bridge.h"
 
-static world *w;
-static dealer *d;
-static bare_mesh *nodes[5], *combiner;
+static mesh_scene s;
 static neph_session *session;
-static const neph_roster *first;
 static neph_error error;
 
 static int set_up(void **state)
 {
     (void)state;
-    w = world_make(1, 4, 1);
-    d = dealer_make(w->parties);
-    first = dealer_rotate(d, d->ledger.roster, 0);
-    for (uint32_t id = 1; id <= 4; id++)
-        nodes[id] = bare_mesh_start(w->nodes[id], d);
-    combiner = bare_mesh_start(w->combiners[0], d);
-    bridge_start(w->administrators[0]);
-    world_run(w, 50);
+    s = mesh_scene_make(false);
+    bridge_start(s.w->administrators[0]);
     assert_ok(neph_session_open(&session, "administrator", &error));
     return 0;
 }
@@ -33,14 +24,13 @@ static int tear_down(void **state)
 {
     (void)state;
     neph_session_close(&session);
-    world_free(w);
-    dealer_free(d);
+    mesh_scene_free(&s);
     return 0;
 }
 
 static void rotate(void)
 {
-    bare_mesh_add_roster(combiner, dealer_rotate(d, d->ledger.roster, 0));
+    bare_mesh_add_roster(s.combiner, dealer_rotate(s.d, s.d->ledger.roster, 0));
 }
 
 static const neph_connection *link_to(uint32_t node)
@@ -56,10 +46,10 @@ static neph_result publish_record(void)
 
 TEST(an_administrator_refuses_an_old_copy_and_learns_why)
 {
-    nodes[2]->insisted = dealer_entry_key(d, first, 2);
-    nodes[3]->keys_known = d->key_count;
+    s.nodes[2]->insisted = dealer_entry_key(s.d, s.first, 2);
+    s.nodes[3]->keys_known = s.d->key_count;
     rotate();
-    world_run(w, 100);
+    world_run(s.w, 100);
     assert_result(neph_session_connect(session, &error), NEPH_ERR_QUORUM);
     assert_result(link_to(2)->failure, NEPH_ERR_LINK_KEY);
     assert_non_null(strstr(link_to(2)->why.text, "an old copy or a clone"));
@@ -69,11 +59,11 @@ TEST(an_administrator_refuses_an_old_copy_and_learns_why)
 
 TEST(a_session_outlives_rotations)
 {
-    w->most_delay_ms = 9;
+    s.w->most_delay_ms = 9;
     assert_ok(neph_session_connect(session, &error));
     for (uint64_t i = 0; i < 20; i++) {
         rotate();
-        world_run(w, 5 * i);
+        world_run(s.w, 5 * i);
         assert_ok(publish_record());
         neph_session_idle(session, neph_steady_ms() + 200);
     }
@@ -85,10 +75,10 @@ TEST(a_session_outlives_rotations)
 
 TEST(an_administrator_renews_a_link_that_the_node_would_keep)
 {
-    world_crash(w->nodes[2], WORLD_KILL);
-    puppet_make(w->nodes[2])->link_key = dealer_entry_key(d, first, 2);
+    world_crash(s.w->nodes[2], WORLD_KILL);
+    puppet_make(s.w->nodes[2])->link_key = dealer_entry_key(s.d, s.first, 2);
     assert_ok(neph_session_reach(session, 4, &error));
-    world_cut(w->nodes[2], w->combiners[0], true);
+    world_cut(s.w->nodes[2], s.w->combiners[0], true);
     rotate();
     neph_session_idle(session, neph_steady_ms() + 100);
     assert_int_equal(link_to(2)->state, NEPH_DOWN);
@@ -115,8 +105,8 @@ static void split_receipts(void *context, world_frame *frame)
 TEST(receipts_of_two_rosters_are_not_added_up)
 {
     receipts r = {.first_heard_later = 3};
-    w->context = &r;
-    w->tap = split_receipts;
+    s.w->context = &r;
+    s.w->tap = split_receipts;
     assert_result(publish_record(), NEPH_ERR_QUORUM);
     assert_int_equal(r.passed, 4);
 }
@@ -124,18 +114,18 @@ TEST(receipts_of_two_rosters_are_not_added_up)
 TEST(everybody_is_asked_again_under_a_new_roster)
 {
     receipts r = {.first_heard_later = 2};
-    w->context = &r;
-    w->tap = split_receipts;
+    s.w->context = &r;
+    s.w->tap = split_receipts;
     assert_ok(publish_record());
     assert_int_equal(r.passed, 5);
 }
 
 TEST(a_pin_acknowledges_a_document_but_no_record)
 {
-    world_crash(w->nodes[4], WORLD_KILL);
-    neph_wire_document_t body = parties_next(d->ledger.chain.head);
-    parties_pin(&body, 2, neph_self_identity(dealer_draw_key(d)));
-    assert_ok(neph_session_publish_document(session, dealer_sign(d, body), &error));
+    world_crash(s.w->nodes[4], WORLD_KILL);
+    neph_wire_document_t body = parties_next(s.d->ledger.chain.head);
+    parties_pin(&body, 2, neph_self_identity(dealer_draw_key(s.d)));
+    assert_ok(neph_session_publish_document(session, dealer_sign(s.d, body), &error));
     assert_result(publish_record(), NEPH_ERR_QUORUM);
     assert_non_null(strstr(error.text, "node 2: its link key is in no roster yet"));
     rotate();
