@@ -236,6 +236,7 @@ static neph_result rotate(tour *t)
 {
     neph_key key;
     NEPH_TRY(tour_use(t, &t->keys[TOUR_WEB]));
+    NEPH_REQUIRE(t->client->roster, NEPH_ERR_OLD_ROSTER);
     const uint64_t before = t->client->roster->version->header.number;
     NEPH_TRY(tour_refresh(t, "web"));
     NEPH_REQUIRE(!neph_key_find(t->client, "web", &key), NEPH_ERR_IO);
